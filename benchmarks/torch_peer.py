@@ -1,0 +1,107 @@
+"""The cross-entropy Gauss-Newton product of an `nn` network in PyTorch, in two ways.
+
+Both run the forward pass once and keep its graph for every product. Both pool before the ReLU,
+which gives the same function for less work.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+import nn
+
+Tangent = Callable[[list[Tensor]], Tensor]
+
+
+class TorchProduct:
+    """Call it with the result of `convert` to get Gv.
+
+    With `by_hand` false, Jv comes from differentiating a kept backward graph, as PyTorch's own
+    `autograd.functional.jvp` does. With it true, Jv is an R-operator written for these layers,
+    which reuses the pooling indices and ReLU masks.
+    """
+
+    def __init__(
+        self,
+        net: nn.Sequential,
+        w: np.ndarray,
+        x: np.ndarray,
+        by_hand: bool,
+        layout: torch.memory_format,
+        chunk: int,
+    ) -> None:
+        self.net, self.layout, self.count = net, layout, len(x)
+        self.parameters = [part.requires_grad_() for part in self.convert(w)]
+        convolutions = [i for i, layer in enumerate(net.layers) if isinstance(layer, nn.Conv2D)]
+        self.pooled = [isinstance(net.layers[i + 2], nn.MaxPool2D) for i in convolutions]
+        self.chunks = []
+        for images in torch.from_numpy(x).permute(0, 3, 1, 2).split(chunk):
+            z, tangent = self._forward(images.contiguous(memory_format=layout))
+            self.chunks.append((z, z.detach().softmax(1), tangent if by_hand else self._jvp(z)))
+
+    def __call__(self, v: list[Tensor]) -> list[Tensor]:
+        total: list[Tensor] = []
+        for z, p, tangent in self.chunks:
+            u = tangent(v)
+            error = p * (u - (p * u).sum(1, keepdim=True)) / self.count
+            parts = list(torch.autograd.grad(z, self.parameters, error, retain_graph=True))
+            total = [a.add_(b) for a, b in zip(total, parts, strict=True)] if total else parts
+        return total
+
+    def convert(self, w: np.ndarray) -> list[Tensor]:
+        """A flat `nn` vector as PyTorch's tensors."""
+        parts = [torch.tensor(part) for part in self.net.unflatten(w)]
+        return [
+            part.permute(3, 2, 0, 1).contiguous(memory_format=self.layout)
+            if part.ndim == 4
+            else part
+            for part in parts
+        ]
+
+    @staticmethod
+    def flatten(parts: list[Tensor]) -> np.ndarray:
+        """The inverse of `convert`."""
+        parts = [part.permute(2, 3, 1, 0) if part.ndim == 4 else part for part in parts]
+        return torch.cat([part.reshape(-1) for part in parts]).numpy()
+
+    def _jvp(self, z: Tensor) -> Tangent:
+        u = torch.zeros_like(z, requires_grad=True)
+        backward = torch.autograd.grad(z, self.parameters, u, create_graph=True)
+        return lambda v: torch.autograd.grad(backward, u, v, retain_graph=True)[0]
+
+    def _forward(self, x: Tensor) -> tuple[Tensor, Tangent]:
+        w, tape = self.parameters, []
+        for i, pooled in enumerate(self.pooled):
+            s, winners = F.conv2d(x, w[2 * i], w[2 * i + 1], padding=w[2 * i].shape[2] // 2), None
+            if pooled:
+                s, winners = F.max_pool2d(s, 2, return_indices=True)
+            tape.append((x, winners, x := F.relu(s)))
+        features = _channels_last(x).flatten(1)
+
+        @torch.no_grad()
+        def tangent(v: list[Tensor]) -> Tensor:
+            r = None
+            for i, (x, winners, y) in enumerate(tape):
+                padding = w[2 * i].shape[2] // 2
+                s = F.conv2d(x, v[2 * i], v[2 * i + 1], padding=padding)
+                if r is not None:
+                    s += F.conv2d(r, w[2 * i], padding=padding)
+                if winners is not None:
+                    s = (
+                        _channels_last(s)
+                        .flatten(1, 2)
+                        .gather(1, _channels_last(winners).flatten(1, 2))
+                    )
+                    s = s.unflatten(1, y.shape[2:]).permute(0, 3, 1, 2)
+                r = torch.ops.aten.threshold_backward(s, y, 0)
+            assert r is not None
+            return torch.addmm(v[-1], features, v[-2]) + _channels_last(r).flatten(1) @ w[-2]
+
+        return torch.addmm(w[-1], features, w[-2]), tangent
+
+
+def _channels_last(x: Tensor) -> Tensor:
+    return x.permute(0, 2, 3, 1)

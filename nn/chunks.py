@@ -1,0 +1,100 @@
+"""Working through a data set in chunks, so that memory stays bounded and every core has work."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from numopt.backend import Array, is_numpy
+
+T = TypeVar("T")
+
+HOST_CHUNK_BYTES = 2**22  # of activations; a chunk's temporaries then stay in the cache
+DEVICE_CHUNK_BYTES = 2**26  # a GPU wants few, large launches
+
+_all_cores = threading.RLock()
+
+
+class Chunks:
+    """The examples of `x` in even slices, and sums over them on all cores.
+
+    Each thread sums a fixed share, so a result depends on the number of threads only through
+    rounding, and not at all on their timing.
+    """
+
+    def __init__(self, x: Array, bytes_per_example: int) -> None:
+        count = x.shape[0]
+        self.threads = _thread_count() if is_numpy(x) else 1
+        largest = (HOST_CHUNK_BYTES if is_numpy(x) else DEVICE_CHUNK_BYTES) // bytes_per_example
+        if count * bytes_per_example < HOST_CHUNK_BYTES // 16:  # less work than waking a thread
+            self.threads = 1
+        rounds = -(-count // (max(largest, 1) * self.threads))
+        pieces = min(rounds * self.threads, count)
+        edges = [count * i // pieces for i in range(pieces + 1)] if count else []
+        self.slices = [slice(start, stop) for start, stop in pairwise(edges)]
+
+    def sum(self, term: Callable[[int], Sequence[Array]]) -> list[Array]:
+        """The elementwise total of ``term(i)`` over the chunks. It may overwrite the terms."""
+
+        def share(indices: range) -> list[Array]:
+            return _total(term(i) for i in indices)
+
+        return _total(iter(self._in_parallel(share)))
+
+    def map(self, function: Callable[[int], T]) -> list[T]:
+        """``function(i)`` for each chunk, in order."""
+        shares = self._in_parallel(lambda indices: [function(i) for i in indices])
+        return [result for share in shares for result in share]
+
+    def _in_parallel(self, work: Callable[[range], T]) -> list[T]:
+        count, threads = len(self.slices), min(self.threads, len(self.slices))
+        first, *others = (
+            range(count * k // threads, count * (k + 1) // threads) for k in range(threads)
+        )
+        if not others:
+            return [work(first)]
+        with single_threaded_blas():
+            futures = [_pool(os.getpid()).submit(work, indices) for indices in others]
+            try:
+                return [work(first), *(future.result() for future in futures)]
+            finally:
+                wait(futures)
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[None]:
+    """Two thread pools that compete for the same cores are slower than one."""
+    with _all_cores, _blas().limit(limits=1):
+        yield
+
+
+def _total(terms: Iterator[Sequence[Array]]) -> list[Array]:
+    total = list(next(terms))
+    for term in terms:
+        for i, part in enumerate(term):
+            total[i] += part
+    return total
+
+
+@cache
+def _thread_count() -> int:
+    import numba  # it knows the cores that this process may use, and NUMBA_NUM_THREADS
+
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One per process, since threads do not survive a fork."""
+    return ThreadPoolExecutor(_thread_count() - 1, thread_name_prefix="nn")
+
+
+@cache
+def _blas() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,40 @@
+"""Scratch memory for the compiled kernels."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from nn.kernels.cpu.registers import Intrinsic
+from numopt.backend import Array
+
+CACHE_LINE = 64
+
+# Releasing the GIL lets each thread run its own chunk of images.
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+
+
+@kernel
+def scratch(size: int, like: Array) -> Array:
+    """Zeros that start on a cache line, with room for a vector to overhang the end."""
+    memory = np.zeros(size + 2 * CACHE_LINE, like.dtype)
+    return memory[-np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize :]
+
+
+@intrinsic
+def copy(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Intrinsic:
+    """``target.flat[to:to + count] = source.flat[start:start + count]``, unchecked.
+
+    Numba's slice assignment costs more than the short runs that are copied here.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        into = builder.gep(context.make_array(target)(context, builder, args[0]).data, [args[1]])
+        data = builder.gep(context.make_array(source)(context, builder, args[2]).data, [args[3]])
+        cgutils.raw_memcpy(builder, into, data, args[4], target.dtype.bitwidth // 8)
+
+    if (target.dtype, target.layout, source.layout) != (source.dtype, "C", "C"):
+        raise TypeError(f"cannot copy {source} into {target}")
+    return types.void(target, types.intp, source, types.intp, types.intp), generate

@@ -1,0 +1,42 @@
+"""What a set of kernels provides. Layers, backprop and training are written above this."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from numopt.backend import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """A stride-1 convolution, with the ReLU and max pooling that directly follow it."""
+
+    padding: int
+    relu: bool = False
+    pool: int = 1  # the window's side and stride; 1 is no pooling
+
+
+class Bilinear(Protocol):
+    """A map y = A(x, W) + b that is linear in x and in W, and its two adjoints.
+
+    A dense layer is one. So is a whole `Stage` once a forward pass has frozen which entries
+    win their pooling window and pass the ReLU. Every derivative of a network, first or second,
+    is a sum of these three products.
+    """
+
+    def apply(self, x: Array, weights: Array, bias: Array | None) -> Array:
+        """A(x, W) + b."""
+
+    def parameter_adjoint(self, x: Array, error: Array) -> tuple[Array, Array]:
+        """The gradients of <error, A(x, W) + b> in W and in b."""
+
+    def input_adjoint(self, weights: Array, error: Array) -> Array:
+        """The gradient of <error, A(x, W)> in x."""
+
+
+class Kernels(Protocol):
+    """An implementation of convolution; the modules `im2col` and `cpu` are the two."""
+
+    def convolve(
+        self, x: Array, weights: Array, bias: Array, stage: Stage
+    ) -> tuple[Array, Bilinear]:
+        """Run a stage on NHWC images. Returns its output, and the stage frozen at this input."""

@@ -1,0 +1,51 @@
+"""The fully connected layer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nn.kernels import Kernels
+from nn.layers.base import BilinearLinearization, Layer, Linearization, Shape, check_count
+from numopt.backend import Array, namespace
+
+
+@dataclass(frozen=True)
+class Dense(Layer):
+    """y = xW + b, with W of shape (inputs, units). An image is flattened in HWC order first."""
+
+    units: int
+
+    def __post_init__(self) -> None:
+        check_count("units", self.units)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        return (self.units,)
+
+    def parameter_shapes(self, shape: Shape) -> list[Shape]:
+        return [(math.prod(shape), self.units), (self.units,)]
+
+    def forward(
+        self, parameters: Sequence[Array], x: Array, kernels: Kernels
+    ) -> tuple[Array, Linearization]:
+        weights, bias = parameters
+        product = _MatrixProduct(x.shape)
+        return product.apply(x, weights, bias), BilinearLinearization(product, x, weights)
+
+
+@dataclass(frozen=True, slots=True)
+class _MatrixProduct:
+    input_shape: Shape
+
+    def apply(self, x: Array, weights: Array, bias: Array | None) -> Array:
+        y = _rows(x) @ weights
+        return y if bias is None else y + bias
+
+    def parameter_adjoint(self, x: Array, error: Array) -> tuple[Array, Array]:
+        return _rows(x).T @ error, namespace(error).sum(error, axis=0)
+
+    def input_adjoint(self, weights: Array, error: Array) -> Array:
+        return namespace(error).reshape(error @ weights.T, self.input_shape)
+
+
+def _rows(x: Array) -> Array:
+    return namespace(x).reshape(x, (x.shape[0], -1))

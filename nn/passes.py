@@ -1,0 +1,55 @@
+"""The passes through a network: forward, the R-operator, backpropagation and its R-derivative."""
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from nn.kernels import Kernels
+from nn.layers import Layer, Linearization
+from numopt.backend import Array
+
+Parameters: TypeAlias = Sequence[Sequence[Array]]  # a weight vector, as the arrays of each layer
+
+
+class Pass:
+    """One forward pass of a batch, and all derivatives of its output z in the weights.
+
+    J stands for ∂z/∂w. The results are lists of arrays, in the order of `Sequential.unflatten`.
+    """
+
+    def __init__(
+        self, layers: Sequence[Layer], parameters: Parameters, x: Array, kernels: Kernels
+    ) -> None:
+        self._tape: list[tuple[int, Linearization]] = []
+        for i, layer in enumerate(layers):
+            x, linearization = layer.forward(parameters[i], x, kernels)
+            if self._tape or parameters[i]:  # nothing below the first weights depends on w
+                self._tape.append((i, linearization))
+        self.output = x
+
+    def tangents(self, direction: Parameters) -> list[Array]:
+        """The R-operator: R{y} of each layer along a direction v. The last is Jv."""
+        tangents: list[Array] = []
+        for i, layer in self._tape:
+            tangents.append(layer.tangent(direction[i], tangents[-1] if tangents else None))
+        return tangents
+
+    def backward(self, error: Array) -> list[Array]:
+        """Backpropagation: Jᵀe. With e = ∂L/∂z, this is the gradient of the loss."""
+        gradients: list[Array] = []
+        for depth, (_, layer) in reversed(list(enumerate(self._tape))):
+            of_layer, error = layer.backward(error, to_input=depth > 0)
+            gradients[:0] = of_layer
+        return gradients
+
+    def r_backward(
+        self, error: Array, r_error: Array, direction: Parameters, tangents: list[Array]
+    ) -> list[Array]:
+        """R{Jᵀe}. With e = ∂L/∂z, this is the exact Hessian times v (Pearlmutter 1994)."""
+        gradients: list[Array] = []
+        for depth, (i, layer) in reversed(list(enumerate(self._tape))):
+            r_x = tangents[depth - 1] if depth > 0 else None
+            of_layer, r_error = layer.r_backward(error, r_error, direction[i], r_x)
+            gradients[:0] = of_layer
+            if depth > 0:
+                error = layer.backward(error, to_input=True)[1]
+        return gradients

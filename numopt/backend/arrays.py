@@ -1,0 +1,67 @@
+"""Finding an array's library, and making arrays in it."""
+
+from typing import Any, TypeAlias
+
+import array_api_compat
+import numpy as np
+
+Array: TypeAlias = Any  # a NumPy, CuPy or other array-API array
+
+_DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
+
+
+def is_numpy(x: Any) -> bool:
+    """Whether `x` is a plain NumPy array."""
+    return type(x) is np.ndarray
+
+
+def is_array(x: Any) -> bool:
+    """Whether `x` is a dense array of any library."""
+    return isinstance(x, np.ndarray) or bool(array_api_compat.is_array_api_obj(x))
+
+
+def namespace(x: Array) -> Any:
+    """The array-API namespace of `x`. NumPy is used unwrapped, which is faster."""
+    return np if isinstance(x, np.ndarray | np.generic) else array_api_compat.array_namespace(x)
+
+
+def as_array(x: Any) -> Array:
+    """`x` in its own library. Lists, scalars and NumPy's subclasses become plain NumPy arrays."""
+    return x if is_array(x) and namespace(x) is not np else np.asarray(x)
+
+
+def as_floats(x: Any) -> Array:
+    """`as_array`, with integers converted to floating point."""
+    x = as_array(x)
+    xp = namespace(x)
+    return xp.astype(x, xp.float64) if xp.isdtype(x.dtype, ("integral", "bool")) else x
+
+
+def like(values: Any, x: Array) -> Array:
+    """A copy of `values` in the library, precision and device of `x`."""
+    if type(x) is np.ndarray:
+        return np.array(values, dtype=x.dtype)
+    return namespace(x).asarray(values, dtype=x.dtype, device=x.device, copy=True)
+
+
+def copy(x: Array) -> Array:
+    """A copy of `x`."""
+    return x.copy() if type(x) is np.ndarray else namespace(x).asarray(x, copy=True)
+
+
+def epsilon(x: Array) -> float:
+    """The spacing of the floating-point numbers near 1, in the precision of `x`."""
+    if type(x) is np.ndarray and x.dtype.char == "d":
+        return _DOUBLE_EPSILON
+    return float(namespace(x).finfo(x.dtype).eps)
+
+
+def max_abs(x: Array) -> float:
+    """The largest magnitude in `x`; NaN if it holds one."""
+    return float(abs(x).max() if type(x) is np.ndarray else namespace(x).max(abs(x)))
+
+
+def all_finite(x: Array) -> bool:
+    """Whether `x` is free of NaN and infinity."""
+    xp = namespace(x)
+    return bool(xp.all(xp.isfinite(x)))

@@ -1,0 +1,85 @@
+"""Dense factorizations, and linear maps given as matrices, operators or functions."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, TypeAlias
+
+import array_api_compat
+import numpy as np
+from scipy.linalg import lapack
+
+from numopt.backend.arrays import Array, all_finite, is_numpy, namespace
+
+Operator: TypeAlias = Any  # a dense or sparse matrix, anything else with `@`, or a function
+Product: TypeAlias = Callable[[Array], Array]
+
+MAX_DENSE_ENTRIES = 2**28  # 2 GiB in double precision; a factorization needs a few copies
+
+
+def as_product(operator: Operator) -> Product:
+    """The function v ↦ operator·v."""
+    if is_numpy(operator):
+        return operator.dot
+    if hasattr(operator, "__matmul__"):
+        return lambda v: operator @ v
+    return operator
+
+
+def check_dense_fits(rows: int, columns: int, remedy: str) -> None:
+    """Refuse a dense matrix that is past the limit, before any of it is computed."""
+    if rows * columns > MAX_DENSE_ENTRIES:
+        raise ValueError(
+            f"a dense {rows} × {columns} matrix takes {rows * columns / 2**27:,.1f} GiB, "
+            f"over the limit of {MAX_DENSE_ENTRIES // 2**27} GiB; {remedy}"
+        )
+
+
+def identity(x: Array) -> Array:
+    """The identity matrix that acts on `x`."""
+    return namespace(x).eye(x.shape[-1], dtype=x.dtype, device=x.device)
+
+
+def cholesky(matrix: Array) -> Array | None:
+    """The lower-triangular L with LLᵀ = matrix, or None if it is not positive definite."""
+    if _is_double(matrix):
+        factor, info = lapack.dpotrf(matrix, lower=True)
+        return factor if info == 0 else None
+    try:
+        with _raising_on_failure(matrix):
+            factor = namespace(matrix).linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    return factor if all_finite(factor) else None
+
+
+def cholesky_solve(factor: Array, b: Array) -> Array:
+    """Solve LLᵀx = b."""
+    if _is_double(factor):
+        return lapack.dpotrs(factor, b, lower=True)[0]
+    solve = namespace(b).linalg.solve  # the array API has no triangular solve
+    return solve(factor.T, solve(factor, b))
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """The eigenvalues of a symmetric matrix in rising order, and its eigenvectors as columns."""
+    values, vectors = namespace(matrix).linalg.eigh(matrix)
+    return values, vectors
+
+
+def svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """The thin decomposition U, σ, Vᵀ, with σ falling."""
+    left, values, right = namespace(matrix).linalg.svd(matrix, full_matrices=False)
+    return left, values, right
+
+
+def _is_double(matrix: Array) -> bool:
+    return is_numpy(matrix) and matrix.dtype.char == "d"
+
+
+def _raising_on_failure(matrix: Array) -> AbstractContextManager[Any]:
+    """CuPy ignores a failed factorization unless it is told otherwise."""
+    if not array_api_compat.is_cupy_array(matrix):
+        return nullcontext()
+    import cupyx
+
+    return cupyx.errstate(linalg="raise")

@@ -1,0 +1,37 @@
+"""Rules that move the damping λ. Each function starts a rule: a callable (λ, ρ) ↦ new λ."""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+DampingRule: TypeAlias = Callable[[float, float], float]
+
+ACCEPT = 1e-4  # the least ρ at which a damped step is taken
+
+
+def classic_rule() -> DampingRule:
+    """Raise λ by 3/2 after a poor prediction, lower it by 2/3 after a good one (Martens 2010)."""
+
+    def update(damping: float, rho: float) -> float:
+        if rho < 1 / 4:
+            return damping * 3 / 2
+        return damping * 2 / 3 if rho > 3 / 4 else damping
+
+    return update
+
+
+def nielsen_rule() -> DampingRule:
+    """Lower λ smoothly with ρ, and raise it ever faster while steps fail (Nielsen 1999)."""
+    growth = 2.0
+
+    def update(damping: float, rho: float) -> float:
+        nonlocal growth
+        if rho > ACCEPT:
+            growth = 2.0
+            return damping * max(1 / 3, 1 - (2 * min(rho, 1.0) - 1) ** 3)
+        damping, growth = damping * growth, 2 * growth
+        return damping
+
+    return update
+
+
+RULES = {"classic": classic_rule, "nielsen": nielsen_rule}

@@ -1,0 +1,98 @@
+"""Line searches: how far to go along a direction that points downhill."""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+from numopt.backend import Array, dot
+from numopt.loops.trial import Function, ModelAt, is_visible
+from numopt.models import Model
+
+MAX_TRIALS = 50
+
+
+class Line:
+    """φ(t) = f(x + tp). It keeps its last point, so that the loop evaluates nothing twice."""
+
+    def __init__(
+        self, fun: Function, model_at: ModelAt, x: Array, f: float, g: Array, p: Array
+    ) -> None:
+        self._fun, self._model_at, self._x, self._p = fun, model_at, x, p
+        self.f0, self.slope0 = f, dot(g, p)
+        self._t, self._point, self._f = 0.0, x, f
+        self._model: Model | None = None
+
+    def value(self, t: float) -> float:
+        """φ(t); +∞ where f is not finite, which fails every test of decrease."""
+        if t != self._t:
+            self._t, self._point, self._model = t, self._x + t * self._p, None
+            self._f = self._fun(self._point)
+        return self._f if math.isfinite(self._f) else math.inf
+
+    def slope(self, t: float) -> float:
+        """φ′(t)."""
+        return dot(self.arrive(t)[2].g, self._p)
+
+    def arrive(self, t: float) -> tuple[Array, float, Model]:
+        """The point x + tp, with its value and its model."""
+        f = self.value(t)
+        if self._model is None:
+            self._model = self._model_at(self._point)
+        return self._point, f, self._model
+
+    def resolves(self, t: float) -> bool:
+        """Whether a step of length t could lower f by more than rounding."""
+        return is_visible(-t * self.slope0, self.f0, self._x)
+
+
+Search: TypeAlias = Callable[[Line, float], float | None]
+
+
+def armijo(line: Line, t: float = 1.0, c1: float = 1e-4) -> float | None:
+    """The first of t, t/2, t/4, … with φ(t) ≤ φ(0) + c₁tφ′(0), or None.
+
+    Nocedal & Wright, 2nd ed., Algorithm 3.1.
+    """
+    for _ in range(MAX_TRIALS):
+        if not line.resolves(t):
+            break
+        if line.value(t) - line.f0 <= c1 * t * line.slope0:
+            return t
+        t /= 2
+    return None
+
+
+def strong_wolfe(line: Line, t: float = 1.0, c1: float = 1e-4, c2: float = 0.9) -> float | None:
+    """A t that meets Armijo's condition and |φ′(t)| ≤ c₂|φ′(0)|.
+
+    Grows t until an interval holds such a point, then narrows it (Nocedal & Wright, 2nd ed.,
+    Algorithms 3.5 and 3.6). If the trials run out, returns the best Armijo point, or None.
+    """
+    lo, f_lo, slope_lo = 0.0, line.f0, line.slope0  # the best Armijo point so far
+    hi, f_hi = math.inf, math.inf
+    for _ in range(MAX_TRIALS):
+        if not line.resolves(abs(t - lo)):
+            break
+        f = line.value(t)
+        descends = f - line.f0 <= c1 * t * line.slope0 and f < f_lo
+        if not descends or not math.isfinite(slope := line.slope(t)):
+            hi, f_hi = t, f
+        elif abs(slope) <= -c2 * line.slope0:
+            return t
+        else:
+            if slope * (hi - lo) >= 0:
+                hi, f_hi = lo, f_lo
+            lo, f_lo, slope_lo = t, f, slope
+        t = 4 * t if hi == math.inf else _interpolate(lo, f_lo, slope_lo, hi, f_hi)
+    return lo or None
+
+
+def _interpolate(lo: float, f_lo: float, slope_lo: float, hi: float, f_hi: float) -> float:
+    """The minimiser of the parabola through both ends, kept well inside the interval."""
+    tangent = slope_lo * (hi - lo)
+    bend = f_hi - f_lo - tangent
+    fraction = -tangent / (2 * bend) if bend > 0 else 0.5
+    return lo + min(max(fraction, 0.1), 0.9) * (hi - lo)
+
+
+SEARCHES = {"armijo": armijo, "wolfe": strong_wolfe}

@@ -1,0 +1,32 @@
+"""What all loops ask of a trial step."""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+from numopt.backend import Array, epsilon, norm
+from numopt.models import Model
+
+Function: TypeAlias = Callable[[Array], float]
+ModelAt: TypeAlias = Callable[[Array], Model]
+
+NO_DECREASE = "the model predicts no decrease that f could show"
+NO_STEP_LENGTH = "no step along the search direction lowers f"
+
+
+def is_visible(decrease: float, f: float, x: Array) -> bool:
+    """Whether a decrease would survive the rounding of f. NaN would not."""
+    return decrease > epsilon(x) * abs(f)
+
+
+def reduction_ratio(f: float, f_trial: float, predicted: float) -> float:
+    """ρ, the actual over the predicted decrease.
+
+    A non-finite trial gets -∞. NaN would fail every comparison, and be retried for ever.
+    """
+    return (f - f_trial) / predicted if math.isfinite(f_trial) and predicted > 0 else -math.inf
+
+
+def first_distance(x: Array) -> float:
+    """How far to go when nothing is known: 1, unless x is too large to notice that."""
+    return max(1.0, norm(x) / 100)

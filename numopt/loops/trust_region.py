@@ -1,0 +1,53 @@
+"""The trust-region loop: bound the step, and move the bound by how well the model predicted."""
+
+import math
+from collections.abc import Callable
+
+from numopt.backend import Array, epsilon, norm
+from numopt.loops.trial import (
+    NO_DECREASE,
+    Function,
+    ModelAt,
+    first_distance,
+    is_visible,
+    reduction_ratio,
+)
+from numopt.models import Model
+from numopt.state import State, States
+from numopt.steps import Step
+
+
+def trust_region(
+    fun: Function,
+    model_at: ModelAt,
+    solve: Callable[[Model, float], Step],
+    x: Array,
+    *,
+    initial_trust_radius: float | None = None,
+    max_trust_radius: float = math.inf,
+    eta: float = 0.15,
+) -> States:
+    """Yield the start, then one state per trial (Nocedal & Wright, 2nd ed., Algorithm 4.1)."""
+    radius = min(initial_trust_radius or first_distance(x), max_trust_radius)
+    f, model = fun(x), model_at(x)
+    yield State(x, f, model.g, radius=radius)
+    while True:
+        step = solve(model, radius)
+        if not is_visible(-step.model_value, f, x):
+            return NO_DECREASE
+        x_trial = x + step.p
+        f_trial = fun(x_trial)
+        rho = reduction_ratio(f, f_trial, -step.model_value)
+        if rho < 1 / 4:
+            radius /= 4
+        elif rho > 3 / 4 and step.on_boundary:
+            radius = min(2 * radius, max_trust_radius)
+        if rho > eta:
+            x, f, model = x_trial, f_trial, model_at(x_trial)
+        else:  # the model stays, so a region that still holds this step would only repeat it
+            length = norm(step.p)
+            while radius > length:
+                radius /= 4
+        yield State(x, f, model.g, step, rho > eta, rho=rho, radius=radius)
+        if rho <= eta and radius <= epsilon(x) * norm(x):
+            return "the trust region has shrunk to the rounding error of x"

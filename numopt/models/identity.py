@@ -1,0 +1,15 @@
+"""The model of first-order methods, which knows nothing of curvature."""
+
+from typing import Protocol
+
+from numopt.backend import Array, copy
+from numopt.models.quadratic import Model
+
+
+class Differentiable(Protocol):
+    def gradient(self, x: Array) -> Array: ...
+
+
+def identity_model(objective: Differentiable, x: Array) -> Model:
+    """B = I, so that the model's minimiser is -g."""
+    return Model(objective.gradient(x), lambda: copy)

@@ -1,0 +1,79 @@
+"""What both kinds of objective share."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any
+
+from numopt.backend import Array, Operator, epsilon, is_array, like, namespace
+from numopt.derivatives import CentralDifferences
+
+
+class OutOfEvaluations(Exception):
+    """Raised in place of the evaluation that would pass the cap."""
+
+
+class Objective(ABC):
+    """A function with its first and second derivatives.
+
+    The user's callables get copies and their results are copied, so they may work in place.
+    """
+
+    def __init__(self, x0: Array) -> None:
+        self.x0 = x0
+        self.nfev = self.njev = self.nhev = 0
+        self.max_nfev = math.inf
+        self.differences: CentralDifferences | None = None  # set if no gradient was given
+        xp = namespace(x0)
+        self.typical = xp.where(x0 == 0, xp.ones_like(x0), abs(x0))  # x0 shows the units
+
+    @abstractmethod
+    def value(self, x: Array) -> float:
+        """f(x)."""
+
+    @abstractmethod
+    def gradient(self, x: Array) -> Array:
+        """∇f(x)."""
+
+    @abstractmethod
+    def hessian(self, x: Array, g: Array) -> Operator:
+        """∇²f(x), given g = ∇f(x)."""
+
+    @abstractmethod
+    def best_gradient(self, x: Array, f: float, g: Array) -> Array:
+        """g itself if it is exact; otherwise a finer estimate, with steps calibrated at x."""
+
+    def scale(self, x: Array) -> Array:
+        """The size of each variable, which stays positive as it tends to zero."""
+        return namespace(x).maximum(abs(x), 1e-3 * self.typical)
+
+    def _gradient_steps(self, x: Array) -> Array:
+        """Steps for differencing the gradient: longer if that is itself a difference."""
+        if self.differences:
+            return 4 * self.differences.steps(x)
+        return math.sqrt(epsilon(x)) * self.scale(x)
+
+    def _count_evaluation(self) -> None:
+        if self.nfev >= self.max_nfev:
+            raise OutOfEvaluations
+        self.nfev += 1
+
+
+def checked_vector(value: Any, x: Array, source: str) -> Array:
+    """A copy of a vector that should have the shape of x; a row or a column will do."""
+    vector = like(value, x)
+    if vector.shape == x.shape:
+        return vector
+    if [side for side in vector.shape if side != 1] != [side for side in x.shape if side != 1]:
+        raise ValueError(f"{source} returned shape {vector.shape}, but x has shape {x.shape}")
+    return namespace(x).reshape(vector, x.shape)
+
+
+def checked_matrix(value: Any, shape: tuple[int, int], x: Array, source: str) -> Operator:
+    """A copy of a dense matrix, or a sparse matrix or operator as it is."""
+    if is_array(value) or not hasattr(value, "shape"):
+        value = like(value, x)
+        if value.ndim < 2 and 1 in shape and math.prod(value.shape) == math.prod(shape):
+            value = namespace(x).reshape(value, shape)
+    if tuple(value.shape) != shape:
+        raise ValueError(f"{source} returned shape {tuple(value.shape)}, but should give {shape}")
+    return value

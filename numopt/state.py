@@ -1,0 +1,26 @@
+"""What a loop yields after each iteration."""
+
+from collections.abc import Generator
+from typing import NamedTuple, TypeAlias
+
+from numopt.backend import Array
+from numopt.steps import Step
+
+
+class State(NamedTuple):
+    """One iteration. Its arrays are never written to again, so states can be kept."""
+
+    x: Array  # the current point; after a rejected step, the same as before
+    fun: float  # f(x)
+    jac: Array  # the gradient at x
+    step: Step | None = None  # the step that was tried; None at the start
+    accepted: bool = True  # whether that step was taken
+    step_length: float | None = None  # t, where x moved by t·step.p
+    rho: float | None = None  # the actual over the predicted decrease
+    radius: float | None = None  # the bound on the next step
+    damping: float | None = None  # λ for the next step
+    nit: int = 0  # trials so far, counted by the driver
+
+
+# A loop yields its start and then one state per trial. If it cannot go on, it returns the reason.
+States: TypeAlias = Generator[State, None, str]

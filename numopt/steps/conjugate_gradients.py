@@ -1,0 +1,73 @@
+"""The conjugate gradient recurrence. Every CG in the package is a loop over this one."""
+
+import math
+from collections.abc import Iterator
+
+from numopt.backend import Array, Product, axpy, copy, dot, namespace
+
+
+class ConjugateGradients:
+    """Minimise ψ(x) = ½xᵀAx - bᵀx, that is, solve Ax = b (Nocedal & Wright, 2nd ed., Alg. 5.3).
+
+    `moves` announces each move before making it, so that the caller can stop at negative
+    curvature or at a boundary. `x`, `r` and each direction are updated in place.
+
+    Parameters
+    ----------
+    A : callable
+        The product with a symmetric matrix. It is called once per move.
+    b : Array
+    x0 : Array, optional
+        The start; zero by default.
+    preconditioner : callable, optional
+        The product with M⁻¹, for a positive definite M ≈ A.
+
+    Examples
+    --------
+    >>> cg = ConjugateGradients(lambda v: np.array([1.0, 4.0]) * v, np.array([1.0, 2.0]))
+    >>> len(list(cg.moves(tolerance=1e-12, limit=10))), cg.x
+    (2, array([1. , 0.5]))
+    """
+
+    def __init__(
+        self, A: Product, b: Array, x0: Array | None = None, preconditioner: Product | None = None
+    ) -> None:
+        self.A, self.b, self.preconditioner = A, b, preconditioner
+        self.x = namespace(b).zeros_like(b) if x0 is None else copy(x0)
+        self.r = copy(b) if x0 is None else b - A(x0)  # the residual b - Ax
+        self.nproducts = 0 if x0 is None else 1
+        self.converged = False
+
+    def moves(self, tolerance: float, limit: int) -> Iterator[tuple[Array, float, float]]:
+        """Yield (p, pᵀAp, α) ahead of each move x ← x + αp, until ‖r‖ ≤ tolerance.
+
+        Where pᵀAp is not positive ψ has no minimum along p: α is infinite, and no move follows.
+        """
+        p, gamma = None, 0.0
+        while True:
+            residual_squared = dot(self.r, self.r)
+            self.converged = math.sqrt(residual_squared) <= tolerance
+            if self.converged or self.nproducts >= limit:
+                return
+            z = self.r if self.preconditioner is None else self.preconditioner(self.r)
+            previous, gamma = gamma, residual_squared if z is self.r else dot(self.r, z)
+            if not gamma > 0:  # NaN, or a preconditioner that is not positive definite
+                return
+            if p is None:
+                p = copy(z)
+            else:
+                p *= gamma / previous
+                p = axpy(1.0, z, p)
+            q = self.A(p)
+            self.nproducts += 1
+            curvature = dot(p, q)
+            alpha = gamma / curvature if curvature > 0 else math.inf
+            yield p, curvature, alpha
+            if not 0 < alpha < math.inf:
+                return
+            self.x = axpy(alpha, p, self.x)
+            self.r = axpy(-alpha, q, self.r)
+
+    def value(self) -> float:
+        """ψ(x), which costs no product because Ax = b - r."""
+        return -(dot(self.x, self.b) + dot(self.x, self.r)) / 2

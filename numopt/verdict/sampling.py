@@ -1,0 +1,88 @@
+"""What the values of f say about a point, whatever its derivatives claim."""
+
+import math
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+from numopt.backend import Array, epsilon, max_abs
+
+
+class Point(NamedTuple):
+    x: Array
+    f: float
+
+
+class Surroundings:
+    """f near the point `centre`. Distances are relative to `scale`, the size of each variable."""
+
+    def __init__(self, fun: Callable[[Array], float], centre: Point, scale: Array) -> None:
+        self._fun, self._x, self._f, self._scale = fun, centre.x, centre.f, scale
+        self.has_risen = False  # whether f was seen to be higher anywhere
+        self.margin = 10 * max(self._noise(), epsilon(centre.x) * abs(centre.f))
+
+    def backtrack(self, step: Array) -> Point | None:
+        """The first of x + step, x + step/4, … where f is lower by more than the margin."""
+        for _ in range(30):
+            point = self._at(step)
+            if point.f < self._f - self.margin:
+                return point
+            if point.f <= self._f + self.margin or self._length(step) < epsilon(step):
+                break
+            self.has_risen = True
+            step = step / 4
+        return None
+
+    def explore(self, direction: Array, nearest: float) -> Point | None:
+        """A lower point on either side along a direction, if there is one before f rises."""
+        length = self._length(direction)
+        if not 0 < length < math.inf:
+            return None
+        return self._walk(direction / length, nearest) or self._walk(direction / -length, nearest)
+
+    def _walk(self, direction: Array, start: float) -> Point | None:
+        best, level, t = Point(None, self._f), 0.0, start
+        while t < 1e15:
+            point = self._at(t * direction)
+            margin = self.margin * max(1.0, t)  # far points are rounded more coarsely
+            if point.f < best.f - margin:
+                best = point
+            elif best.x is not None:
+                break
+            elif point.f > self._f + margin:
+                self.has_risen = True
+                return self._search_edge(direction, level, t) if level >= 1e-2 else None
+            level, t = t, 10 * t
+        return None if best.x is None else best
+
+    def _search_edge(self, direction: Array, level: float, risen: float) -> Point | None:
+        """f is level for a long way, then higher. A valley may lie where the plateau ends."""
+        for _ in range(12):
+            t = (level + risen) / 2
+            point, margin = self._at(t * direction), self.margin * max(1.0, t)
+            if point.f < self._f - margin:
+                return point
+            level, risen = (t, risen) if point.f <= self._f + margin else (level, t)
+        return None
+
+    def _noise(self) -> float:
+        """The rounding error of f, from fourth differences so close that nothing else is left.
+
+        After Moré & Wild (2011).
+        """
+        spacing = 500 * epsilon(self._x)
+        while spacing < 1e-4 and self._at(6 * spacing * self._scale).f == self._f:
+            spacing *= 30
+        values = [self._f] + [self._at(k * spacing * self._scale).f for k in range(1, 7)]
+        for _ in range(4):
+            values = [b - a for a, b in pairwise(values)]
+        noise = math.hypot(*values) / math.sqrt(70 * len(values))  # 70 = 1 + 4² + 6² + 4² + 1
+        return noise if math.isfinite(noise) else 0.0
+
+    def _at(self, step: Array) -> Point:
+        x = self._x + step
+        f = self._fun(x)
+        return Point(x, f if math.isfinite(f) else math.inf)
+
+    def _length(self, step: Array) -> float:
+        return max_abs(step / self._scale)
