@@ -1,8 +1,11 @@
 """Second-order optimization: a solver is a model, a step and a loop."""
 
+from importlib import import_module
+from types import ModuleType
+
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
-from numopt import functions
+from numopt import backend, functions, loops, models, steps
 from numopt.api.least_squares import least_squares
 from numopt.api.linear import cg
 from numopt.api.minimize import iterate, minimize
@@ -15,10 +18,20 @@ __all__ = [
     "OptimizeResult",
     "OptimizeWarning",
     "State",
+    "backend",
     "cg",
     "functions",
     "iterate",
     "least_squares",
+    "loops",
     "minimize",
+    "models",
     "solve_subproblem",
+    "steps",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plot":  # on first use, since matplotlib is optional and slow to import
+        return import_module("numopt.plot")
+    raise AttributeError(f"module 'numopt' has no attribute {name!r}")

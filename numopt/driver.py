@@ -13,6 +13,8 @@ from numopt.state import State, States
 from numopt.steps import Step
 from numopt.verdict import Judge, Outcome, Status
 
+__all__ = ["Observer", "Run", "observer_for"]
+
 Observer = Callable[[State], None]
 
 

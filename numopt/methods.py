@@ -11,6 +11,8 @@ from numopt.loops.trial import Function
 from numopt.options import choose, configure, option_names
 from numopt.state import States
 
+__all__ = ["BY_NAME", "METHODS", "Method", "find"]
+
 
 @dataclass(frozen=True)
 class Method:

@@ -11,6 +11,8 @@ from numopt.loops.damping import RULES
 from numopt.loops.step_length import SEARCHES, Search
 from numopt.steps import Scaling, forcing
 
+__all__ = ["check_range", "choose", "configure", "option_names"]
+
 T = TypeVar("T")
 
 _POSITIVE = ("initial_trust_radius", "max_trust_radius", "initial_damping", "max_products")

@@ -19,7 +19,10 @@ def dot(x: Array, y: Array) -> float:
     if type(x) is np.ndarray:
         return ddot(x, y) if x.dtype is _DOUBLE else float(np.vdot(x, y).real)
     xp = namespace(x)
-    return float(xp.real(xp.conj(x) @ y) if xp.isdtype(x.dtype, "complex floating") else x @ y)
+    with np.errstate(over="ignore"):  # as in BLAS, an overflow is just infinite
+        if xp.isdtype(x.dtype, "complex floating"):
+            return float(xp.real(xp.conj(x) @ y))
+        return float(x @ y)
 
 
 def norm(x: Array) -> float:

@@ -8,6 +8,8 @@ from numopt.models.quadratic import Model
 
 
 class HasResiduals(Protocol):
+    @property
+    def derivative_error(self) -> float: ...
     def residuals(self, x: Array) -> Array: ...
     def jacobian(self, x: Array) -> Operator: ...
 
@@ -17,11 +19,13 @@ class GaussNewton(Model):
 
     B is the Hessian without its term Σ rⱼ∇²rⱼ, and is never indefinite (Nocedal & Wright,
     2nd ed., section 10.3). It is not formed: that would square the condition number.
+
+    `error` is the relative error of J, where that is more than rounding.
     """
 
-    def __init__(self, r: Array, J: Operator) -> None:
+    def __init__(self, r: Array, J: Operator, error: float = 0.0) -> None:
         super().__init__(J.T @ r, lambda: lambda v: J.T @ (J @ v))
-        self.r, self.J, self.is_dense = r, J, is_array(J)
+        self.r, self.J, self.error, self.is_dense = r, J, error, is_array(J)
 
     def value(self, p: Array) -> float:
         change = self.J @ p
@@ -36,4 +40,4 @@ class GaussNewton(Model):
 
 def gauss_newton_model(objective: HasResiduals, x: Array) -> GaussNewton:
     """Linearise the residuals at x."""
-    return GaussNewton(objective.residuals(x), objective.jacobian(x))
+    return GaussNewton(objective.residuals(x), objective.jacobian(x), objective.derivative_error)

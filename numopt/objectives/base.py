@@ -42,6 +42,11 @@ class Objective(ABC):
     def best_gradient(self, x: Array, f: float, g: Array) -> Array:
         """g itself if it is exact; otherwise a finer estimate, with steps calibrated at x."""
 
+    @property
+    def derivative_error(self) -> float:
+        """The relative error of the first derivatives, beyond rounding."""
+        return 30 * epsilon(self.x0) ** (2 / 3) if self.differences else 0.0
+
     def scale(self, x: Array) -> Array:
         """The size of each variable, which stays positive as it tends to zero."""
         return namespace(x).maximum(abs(x), 1e-3 * self.typical)

@@ -48,7 +48,7 @@ def damped_step(
 def _by_svd(model: GaussNewton, damping: float) -> Step:
     r, sigma, right = model.spectrum
     xp = namespace(r)
-    resolved = sigma > epsilon(r) * sigma.shape[0] * sigma[0]  # the rest is rounding error
+    resolved = sigma > max(model.error, epsilon(r) * sigma.shape[0]) * sigma[0]
     coordinates = -sigma * r / xp.where(resolved, sigma * sigma + damping, xp.inf)
     change = sigma * coordinates  # Jp, in the basis U
     value = dot(r, change) + dot(change, change) / 2

@@ -27,6 +27,7 @@ class Scaling:
             norms = xp.sqrt(xp.sum(model.J * model.J, axis=0))
             self._largest = norms if self._largest is None else xp.maximum(self._largest, norms)
             self._diagonal = xp.where(self._largest > 0, self._largest, xp.ones_like(norms))
-            self._model, self._scaled = model, GaussNewton(model.r, model.J / self._diagonal)
+            self._model = model
+            self._scaled = GaussNewton(model.r, model.J / self._diagonal, model.error)
         scaled_step = step(self._scaled)
         return scaled_step._replace(p=scaled_step.p / self._diagonal)

@@ -23,14 +23,17 @@ class Curvature(NamedTuple):
     stiffness: float  # about how much f changes if every variable changes by its own size
 
 
-def examine(model: Model, scale: Array, f: float) -> Curvature:
-    """Examine the Hessian, in variables divided by `scale`, at a bounded cost."""
+def examine(model: Model, scale: Array, f: float, error: float) -> Curvature:
+    """Examine the Hessian, in variables divided by `scale`, at a bounded cost.
+
+    `error` is the gradient's. It would turn a curvature that is nearly as small into a wild step.
+    """
     if model.g.shape[0] <= DENSE_LIMIT:
-        return _by_eigenvalues(model, scale, f)
+        return _by_eigenvalues(model, scale, f, error)
     return _by_conjugate_gradients(model, scale)
 
 
-def _by_eigenvalues(model: Model, scale: Array, f: float) -> Curvature:
+def _by_eigenvalues(model: Model, scale: Array, f: float, error: float) -> Curvature:
     xp, n = namespace(scale), scale.shape[0]
     H, g = scale[:, None] * model.matrix() * scale, scale * model.g
     stiffness = max_abs(H)
@@ -50,7 +53,7 @@ def _by_eigenvalues(model: Model, scale: Array, f: float) -> Curvature:
     squared = xp.maximum(abs(xp.linalg.diagonal(H)), xp.max(H * H / largest, axis=1))
     d = xp.where(squared > tiny, xp.sqrt(squared), xp.ones_like(squared))
     values, vectors = eigh(H / d / d[:, None])
-    sizes = xp.maximum(abs(values), like(n * epsilon(H), H))
+    sizes = xp.maximum(abs(values), like(max(100 * error, n * epsilon(H)), H))
     newton = vectors @ (-(g / d) @ vectors / sizes) / d
     negative = [scale * vectors[:, 0] / d] if float(values[0]) < 0 else []
     is_singular = float(values[0]) <= FLAT

@@ -78,7 +78,8 @@ class Judge:
         objective, scale = self._objective, self._objective.scale(x)
         best_g = objective.best_gradient(x, f, g)
         base_g = objective.gradient(x) if objective.differences else g  # errors cancel against it
-        curvature = examine(Model(best_g, lambda: objective.hessian(x, base_g)), scale, f)
+        model = Model(best_g, lambda: objective.hessian(x, base_g))
+        curvature = examine(model, scale, f, objective.derivative_error)
         around = Surroundings(objective.value, Point(x, f), scale)
         if self._has_vanished(f, curvature):
             around.margin = max(around.margin, 10 * abs(f))

@@ -24,10 +24,10 @@ class Surroundings:
     def backtrack(self, step: Array) -> Point | None:
         """The first of x + step, x + step/4, … where f is lower by more than the margin."""
         for _ in range(30):
-            point = self._at(step)
-            if point.f < self._f - self.margin:
+            point, length = self._at(step), self._length(step)
+            if point.f < self._f - self.margin * max(1.0, length):
                 return point
-            if point.f <= self._f + self.margin or self._length(step) < epsilon(step):
+            if point.f <= self._f + self.margin or length < epsilon(step):
                 break
             self.has_risen = True
             step = step / 4

@@ -1,0 +1,54 @@
+"""Fixtures for the tests and the doctests."""
+
+import importlib.util
+import os
+from pathlib import Path
+
+import array_api_strict
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+class Backend:
+    """Call it to put data in an array library; `host` brings an array back, and checks it."""
+
+    def __init__(self, xp, host, **placement):
+        self.xp, self._host, self._placement = xp, host, placement
+
+    def __call__(self, values, dtype=float):
+        return self.xp.asarray(np.array(values, dtype=dtype), **self._placement)
+
+    def host(self, array):
+        sample = self([0.0])
+        assert (type(array), array.device) == (type(sample), sample.device)
+        return self._host(array)
+
+
+@pytest.fixture(scope="session", params=["numpy", "strict", "cupy"])
+def on(request):
+    if request.param == "numpy":
+        return Backend(np, np.asarray)
+    if request.param == "strict":  # this device refuses to mix with host arrays, as a GPU does
+        cpu, device = map(array_api_strict.Device, ("CPU_DEVICE", "device1"))
+        return Backend(array_api_strict, lambda a: np.asarray(a.to_device(cpu)), device=device)
+    if not (importlib.util.find_spec("cupy") and importlib.import_module("cupy").is_available()):
+        pytest.skip("needs CuPy and a GPU")
+    from array_api_compat import cupy
+
+    return Backend(cupy, cupy.asnumpy)
+
+
+@pytest.fixture(scope="session")
+def data_root():
+    if not os.environ.get("NUMOPT_DATA"):
+        pytest.skip("set NUMOPT_DATA to the folder with the public data sets")
+    return Path(os.environ["NUMOPT_DATA"])
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _numpy_in_doctests(doctest_namespace):
+    doctest_namespace["np"] = np

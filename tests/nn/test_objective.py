@@ -1,0 +1,164 @@
+import multiprocessing
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.special
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nn
+from nn import Conv2D, Dense, MaxPool2D, ReLU
+
+NETS = {
+    "cnn4": nn.cnn4((9, 11, 3), classes=3),
+    "cnn7": nn.cnn7((8, 9, 1), classes=3),
+    "unfused": nn.Sequential(
+        [
+            MaxPool2D(),
+            Conv2D(3, 2, "full"),
+            MaxPool2D(),
+            ReLU(),
+            MaxPool2D(),
+            Dense(5),
+            ReLU(),
+            Dense(3),
+        ],
+        (15, 17, 2),
+    ),
+    "linear": nn.Sequential([Dense(3)], (4,)),
+}
+each_loss = pytest.mark.parametrize("loss", ["cross_entropy", "mse"])
+
+
+def problem(net, count, dtype=np.float64):
+    rng = np.random.default_rng(count)
+    x, y = rng.normal(size=(count, *net.input_shape)), rng.integers(3, size=count)
+    w, v = net.init(1, dtype) + 0.01 * rng.normal(size=net.size), rng.normal(size=net.size)
+    return x.astype(dtype), y, w.astype(dtype), (v / np.linalg.norm(v)).astype(dtype)
+
+
+def along(f, w, v, h=1e-6):
+    return (f(w + h * v) - f(w - h * v)) / (2 * h)
+
+
+def assert_close(actual, expected, rtol):
+    assert np.linalg.norm(actual - expected) <= rtol * np.linalg.norm(expected)
+
+
+@each_loss
+@pytest.mark.parametrize("name", NETS)
+@pytest.mark.parametrize("count", [1, 5])
+def test_derivatives_match_differences(on, loss, name, count):
+    """On NumPy these are the tuned kernels, and elsewhere the im2col ones."""
+    net, l2 = NETS[name], 0.1
+    x, y, w, v = problem(net, count)
+    f = nn.Objective(net, on(x), on(y, int), loss, l2)
+    value, g = f.value_and_grad(on(w))
+
+    def outputs(w):
+        return on.host(net.predict(on(w), on(x)))
+
+    z, one_hot = outputs(w), np.eye(3)[y]
+    losses = (z - one_hot) ** 2 if loss == "mse" else -one_hot * scipy.special.log_softmax(z, 1)
+    assert_allclose([value, f.value(on(w))], losses.sum() / count + l2 * w @ w / 2)
+    assert_allclose(on.host(g) @ v, along(lambda w: f.value(on(w)), w, v), rtol=1e-5, atol=1e-7)
+    Hv = along(lambda w: on.host(f.value_and_grad(on(w))[1]), w, v)
+    assert_close(on.host(f.hessian(on(w)) @ on(v)), Hv, 1e-6)
+
+    u = np.roll(v, 1)
+    Ju, Jv, p = along(outputs, w, u), along(outputs, w, v), scipy.special.softmax(z, 1)
+    weighted = 2 * Jv if loss == "mse" else p * (Jv - np.sum(p * Jv, 1, keepdims=True))
+    uGv = u @ on.host(f.gauss_newton(on(w)) @ on(v))
+    assert_allclose(uGv, np.vdot(Ju, weighted) / count + l2 * u @ v, rtol=1e-5)
+
+
+@each_loss
+def test_the_hessian_is_gauss_newton_only_for_a_linear_network(loss):
+    for name, same in ("linear", True), ("cnn4", False):
+        x, y, w, v = problem(NETS[name], 4)
+        f = nn.Objective(NETS[name], x, y, loss)
+        assert np.allclose(f.hessian(w) @ v, f.gauss_newton(w) @ v) == same
+
+
+def everything(f, w, v):
+    return [*f.value_and_grad(w), f.gauss_newton(w) @ v, f.hessian(w) @ v]
+
+
+@pytest.mark.parametrize("name", ["cnn4", "cnn7"])
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 1e-4), (np.float64, 1e-12)])
+def test_kernels_and_chunks_change_only_rounding(monkeypatch, name, dtype, rtol):
+    x, y, w, v = problem(NETS[name], 13, dtype)
+    expected = everything(nn.Objective(NETS[name], x, y, kernels="im2col"), w, v)
+    monkeypatch.setattr("nn.chunks.HOST_CHUNK_BYTES", 12 * NETS[name].activations)
+    results = everything(nn.Objective(NETS[name], x.astype(float), y), w, v)
+    for actual, wanted in zip(results, expected, strict=True):
+        assert_close(actual, wanted, rtol)
+    assert all(result.dtype == dtype for result in results[1:])
+
+
+def test_an_operator_repeats_exactly_and_keeps_its_own_weights():
+    x, y, w, v = problem(NETS["cnn4"], 200, np.float32)
+    f = nn.Objective(NETS["cnn4"], x, y)
+    expected, G = f.gauss_newton(w) @ v, f.gauss_newton(w)
+    w[:] = 0
+    assert_array_equal([G @ v, G @ v], [expected, expected])
+
+
+def test_an_operator_recomputes_what_its_cache_cannot_hold(monkeypatch):
+    net = NETS["cnn4"]
+    x, y, w, v = problem(net, 4000, np.float32)
+    monkeypatch.setattr("nn.chunks.HOST_CHUNK_BYTES", 2**19)
+    f, kept, products = nn.Objective(net, x, y), [], []
+    f.gauss_newton(w) @ v
+    for room in 2**30, 2**20:
+        monkeypatch.setattr("nn.objective.CACHE_BYTES", room)
+        tracemalloc.start()
+        G = f.gauss_newton(w)
+        products += [G @ v, G @ v]
+        kept.append(tracemalloc.get_traced_memory()[0])
+        tracemalloc.stop()
+    assert_array_equal(products, [products[0]] * 4)
+    assert kept[1] < kept[0] / 8
+
+
+def value_of_a_large_batch():
+    x, y, w, _ = problem(NETS["cnn4"], 200, np.float32)
+    return nn.Objective(NETS["cnn4"], x, y).value(w)
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_process_gets_its_own_threads():
+    expected, context = value_of_a_large_batch(), multiprocessing.get_context("fork")
+    results = context.Queue()
+    context.Process(target=lambda: results.put(value_of_a_large_batch()), daemon=True).start()
+    assert results.get(timeout=60) == expected
+
+
+def test_cross_entropy_survives_huge_outputs():
+    f = nn.Objective(nn.Sequential([Dense(2)], (1,)), [[1.0]], [1])
+    value, g = f.value_and_grad(np.array([1e4, -1e4, 0, 0], np.float32))
+    assert value == 2e4
+    assert_allclose(g, [1, -1, 1, -1])
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"y": [0, 3]}, "from 0 to 2.*from 0 to 3"),
+        ({"y": [-1, 0]}, "from 0 to 2"),
+        ({"y": [0.5, 1]}, "must be integers"),
+        ({"y": ["a", "b"]}, "must be integers"),
+        ({"y": [0, 1, 2]}, "one label per example"),
+        ({"x": np.ones((2, 5))}, r"takes \(N, 4\)"),
+        ({"x": np.ones((2, 4), np.uint8)}, "divide 8-bit pixels"),
+        ({"x": np.full((2, 4), np.nan)}, "must be finite"),
+        ({"x": np.ones((0, 4)), "y": []}, "no examples"),
+        ({"loss": "hinge"}, "'cross_entropy', 'mse'"),
+        ({"kernels": "fast"}, "'cpu', 'im2col'"),
+        ({"l2": -1}, "l2 must be"),
+    ],
+)
+def test_bad_input(change, cause):
+    with pytest.raises(ValueError, match=cause):
+        nn.Objective(**{"net": NETS["linear"], "x": np.ones((2, 4)), "y": [0, 1], **change})
