@@ -75,7 +75,7 @@ def main() -> None:
         f"{processor()}, {threads} threads, PyTorch {torch.__version__}, Numba {numba.__version__}"
     )
     print(
-        "\n| net | input | images | nn, ms | autograd, ms | ratio | by hand, ms | ratio | difference |"
+        "\n| net | input | images | nn, ms | autograd, ms | ratio | by hand, ms | ratio | diff. |"
     )
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for case in itertools.product(arguments.nets, [(28, 28, 1), (32, 32, 3)], arguments.images):

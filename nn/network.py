@@ -10,9 +10,10 @@ import numpy as np
 from nn import kernels as kernel_sets
 from nn.chunks import Chunks
 from nn.layers import Layer
-from nn.layers.base import Shape, check_count
+from nn.layers.base import Shape
 from nn.passes import Parameters, Pass
 from numopt.backend import Array, as_array, namespace
+from numopt.options import check_count
 
 
 class Sequential:
@@ -67,7 +68,7 @@ class Sequential:
         return w
 
     def unflatten(self, w: Array) -> list[Array]:
-        """Views [W1, b1, W2, b2, …] of w. Kernels are (kh, kw, in, out), dense weights (in, out)."""
+        """Views [W1, b1, W2, b2, …] of w. Kernels are (kh, kw, in, out), dense (in, out)."""
         if tuple(w.shape) != (self.size,):
             raise ValueError(f"this network has {self.size} weights, but got shape {w.shape}")
         xp, parts, start = namespace(w), [], 0

@@ -3,23 +3,29 @@
 from importlib import import_module
 from types import ModuleType
 
-from scipy.optimize import OptimizeResult, OptimizeWarning
+from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
 from numopt import backend, functions, loops, models, steps
+from numopt.api.check_derivatives import check_derivatives
 from numopt.api.least_squares import least_squares
 from numopt.api.linear import cg
-from numopt.api.minimize import iterate, minimize
+from numopt.api.minimize import as_scipy_method, iterate, minimize
 from numopt.api.subproblem import solve_subproblem
+from numopt.methods import Method
 from numopt.state import State
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Bounds",
+    "Method",
     "OptimizeResult",
     "OptimizeWarning",
     "State",
+    "as_scipy_method",
     "backend",
     "cg",
+    "check_derivatives",
     "functions",
     "iterate",
     "least_squares",

@@ -1,86 +1,114 @@
-"""Derivatives by finite differences, with steps that suit the function."""
+"""Derivatives by finite differences, with steps that suit the function and stay in bounds."""
 
 import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from numopt.backend import Array, Product, all_finite, copy, dot, epsilon, like, namespace, norm
+from numopt.box import Box
 
 Sampled = Callable[[Array], Any]  # gives a float, or a vector of residuals
 
 GROWTH = 8  # between the step sizes that calibration compares
 
 
-class CentralDifferences:
+class Differences:
     """∂f/∂xᵢ ≈ (f(x + heᵢ) - f(x - heᵢ)) / 2h, with one h per variable.
 
     h starts at ε^⅓ times the variable's size, which balances rounding against truncation if f is
     exact and varies on the scale of x (Nocedal & Wright, 2nd ed., section 8.1). `calibrate` moves
     h where that is not so: noisy values, a large offset, or a variable that starts near zero.
+    Beside a bound or the edge of f's domain, both points lie on one side.
 
     Examples
     --------
     >>> x = np.array([1.0, 2.0])
-    >>> CentralDifferences(lambda x: float(x @ x), x).derivative(x).round(8)
+    >>> Differences(lambda x: float(x @ x), x).derivative(x, 5.0).round(8)
     array([2., 4.])
     """
 
-    def __init__(self, fun: Sampled, x0: Array) -> None:
-        self._fun = fun
-        self._sizes = [abs(float(x0[i])) or 1.0 for i in range(x0.shape[0])]
-        self._ratios = [epsilon(x0) ** (1 / 3)] * x0.shape[0]
+    def __init__(self, fun: Sampled, x0: Array, box: Box | None = None) -> None:
+        self._fun, n = fun, x0.shape[0]
+        self._sizes = [abs(float(x0[i])) or 1.0 for i in range(n)]
+        self._ratios = [epsilon(x0) ** (1 / 3)] * n
+        self._limits = [
+            (float(box.lower[i]), float(box.upper[i])) if box else (-math.inf, math.inf)
+            for i in range(n)
+        ]
 
     def steps(self, x: Array) -> Array:
         """The h of each variable at x."""
         return like([self._step(x, i) for i in range(x.shape[0])], x)
 
-    def derivative(self, x: Array, extrapolate: bool = False) -> Array:
-        """The gradient or Jacobian, from 2n values; from 4n to cancel the h² term of the error."""
+    def derivative(self, x: Array, f: Any, order: int = 2, steps: Array = None) -> Array:
+        """The gradient or Jacobian at x, where the value is f.
+
+        The error is O(h^order), for order·n values: order is 1, 2 or 4.
+        """
         slopes = []
         for i in range(x.shape[0]):
-            h = self._step(x, i)
-            slope = self._slope(x, i, h)
-            slopes.append((4 * slope - self._slope(x, i, 2 * h)) / 3 if extrapolate else slope)
-        if isinstance(slopes[0], float):
-            return like(slopes, x)
-        return namespace(x).stack(slopes).T
+            h = self._step(x, i) if steps is None else float(steps[i])
+            if order == 1:
+                slope = self._forward(x, f, i, h * (epsilon(x) ** (1 / 6) if steps is None else 1))
+            else:
+                slope = self._parabola(x, f, i, h)[0] / h
+            if order == 4:  # Richardson's extrapolation
+                slope = (4 * slope - self._parabola(x, f, i, 2 * h)[0] / (2 * h)) / 3
+            slopes.append(slope)
+        return like(slopes, x) if isinstance(f, float) else namespace(x).stack(slopes).T
 
     def calibrate(self, x: Array, f: Any, tolerance: float) -> None:
         """Choose each h so that the parabolas through x ± h and x ± 8h agree to `tolerance`."""
-        for i in range(x.shape[0]):
-            self._ratios[i] *= self._best_multiple(x, f, i, tolerance)
+        for i, (lower, upper) in enumerate(self._limits):
+            if lower < upper:
+                self._ratios[i] *= self._best_multiple(x, f, i, tolerance)
 
     def _step(self, x: Array, i: int) -> float:
         return self._ratios[i] * max(abs(float(x[i])), self._sizes[i])
 
-    def _sample(self, x: Array, i: int, h: float) -> tuple[Any, Any, float]:
-        """f(x + heᵢ), f(x - heᵢ) and h, first rounded so that xᵢ + h is exact."""
-        ahead, behind, centre = copy(x), copy(x), float(x[i])
-        ahead[i] = abs(centre) + h
-        h = float(ahead[i]) - abs(centre)
-        ahead[i], behind[i] = centre + h, centre - h
-        return self._fun(ahead), self._fun(behind), h
+    def _change(self, x: Array, f: Any, i: int, h: float) -> tuple[Any, float]:
+        """f(x + heᵢ) - f, with the h that rounding and the bounds leave. NaN if f is not finite."""
+        (lower, upper), centre, moved = self._limits[i], float(x[i]), copy(x)
+        moved[i] = min(max(centre + h, lower), upper)
+        h = float(moved[i]) - centre
+        value = self._fun(moved) if h else f
+        return (value - f if math.isfinite(_size(value)) else math.nan * f), h
 
-    def _slope(self, x: Array, i: int, h: float) -> Any:
-        ahead, behind, h = self._sample(x, i, h)
-        if math.isfinite(_size(ahead)) and math.isfinite(_size(behind)):
-            return (ahead - behind) / (2 * h or math.nan)
-        if math.isfinite(_size(ahead)):  # at the edge of f's domain, one side has to do
-            return (ahead - self._fun(x)) / h
-        return (self._fun(x) - behind) / h
+    def _forward(self, x: Array, f: Any, i: int, h: float) -> Any:
+        _, upper = self._limits[i]
+        h = max(h, 4 * epsilon(x) * abs(float(x[i])))
+        change, taken = self._change(x, f, i, h if float(x[i]) + h <= upper else -h)
+        if abs(taken) > h / 2 and math.isfinite(_size(change)):
+            return change / taken
+        return self._parabola(x, f, i, h)[0] / h
+
+    def _parabola(self, x: Array, f: Any, i: int, h: float) -> tuple[Any, Any]:
+        """The odd and even parts, f′h and f″h²/2, of the change in f over a step h."""
+        below, above = float(x[i]) - self._limits[i][0], self._limits[i][1] - float(x[i])
+        layouts = [(h, -h)] if min(below, above) >= h else []
+        for room, sign in sorted([(above, 1), (below, -1)], reverse=True):
+            layouts.append((sign * min(h, room / 2), sign * min(2 * h, room)))
+        odd = even = 0 * f  # for a variable with no room to move
+        for layout in layouts:
+            (near, a), (far, b) = (self._change(x, f, i, step) for step in layout)
+            if a and b and a != b:
+                bend = (far / b - near / a) / (b - a)
+                odd, even = (near / a - bend * a) * h, bend * h * h
+                if math.isfinite(_size(odd)):
+                    break
+        return odd, even
 
     def _best_multiple(self, x: Array, f: Any, i: int, tolerance: float) -> float:
         h, rounding = self._step(x, i), epsilon(x) * _size(f)
 
         @cache
         def parabola(k: int) -> tuple[Any, Any, float]:
-            """The odd and even parts of f's change over a step of h·8ᵏ, and their size."""
-            ahead, behind, _ = self._sample(x, i, h * GROWTH**k)
-            if not (math.isfinite(_size(ahead)) and math.isfinite(_size(behind))):
-                return None, None, math.inf
-            odd, even = (ahead - behind) / 2, (ahead - f + (behind - f)) / 2
-            return odd, even, _size(odd) + _size(even)
+            odd, even = self._parabola(x, f, i, h * GROWTH**k)
+            change = _size(odd) + _size(even)
+            return odd, even, change if math.isfinite(change) else math.inf
 
         def mismatch(k: int) -> float:
             (odd, even, change), (far_odd, far_even, far_change) = parabola(k), parabola(k + 1)
@@ -108,11 +136,34 @@ class CentralDifferences:
         return float(GROWTH) ** best
 
 
-def differenced_product(gradient: Product, x: Array, g: Array, steps: Array) -> Product:
+def complex_step(fun: Callable[[Array], Any], x: Array) -> Array:
+    """∂f/∂xᵢ = Im f(x + iheᵢ) / h. Nothing cancels, so it is exact for an analytic f."""
+    steps = 1e-20 * np.where(x == 0, 1.0, abs(x))
+    slopes = []
+    for i, h in enumerate(steps):
+        moved = x.astype(complex)
+        moved[i] += 1j * h
+        value = np.asarray(fun(moved))
+        if not np.iscomplexobj(value):
+            raise ValueError("'cs' needs a function that carries complex numbers through")
+        slopes.append(value.imag / h)
+    return np.stack(slopes, axis=-1)
+
+
+def differenced_product(
+    gradient: Product, x: Array, g: Array, steps: Array, box: Box | None = None
+) -> Product:
     """v ↦ Hv ≈ (∇f(x + tv) - ∇f(x)) / t, for one gradient a product.
 
     t moves the variables that v points along by about their `steps` (Dennis & Schnabel 1983).
     """
+
+    def change_along(move: Array) -> Array:
+        if box is None:
+            return gradient(x + move) - g
+        ahead = box.project(x + move)
+        excess = x + move - ahead  # what does not fit ahead is taken from behind
+        return gradient(ahead) - (gradient(box.project(x - excess)) if norm(excess) else g)
 
     def product(v: Array) -> Array:
         length = norm(v)
@@ -120,15 +171,15 @@ def differenced_product(gradient: Product, x: Array, g: Array, steps: Array) -> 
             return 0 * v
         v = v / length
         t, slope = dot(abs(v), steps), abs(dot(v, g))
-        change = gradient(x + t * v) - g
+        change = change_along(t * v)
         for _ in range(3):  # a variable that is tiny by accident gets a step lost in rounding
             if not abs(dot(v, change)) < 1e4 * epsilon(x) * slope:
                 break
             t *= 1e4
-            change = gradient(x + t * v) - g
+            change = change_along(t * v)
         if not all_finite(change):  # the edge of f's domain
             t = -t
-            change = gradient(x + t * v) - g
+            change = change_along(t * v)
         return change * (length / t)
 
     return product

@@ -7,103 +7,97 @@ from typing import Any, Literal
 
 from numopt import loops, models, steps
 from numopt.backend import Array
-from numopt.loops.trial import Function
-from numopt.options import choose, configure, option_names
+from numopt.options import configure, option_names
 from numopt.state import States
 
-__all__ = ["BY_NAME", "METHODS", "Method", "find"]
+__all__ = ["BY_NAME", "METHODS", "Method"]
 
 
 @dataclass(frozen=True)
 class Method:
-    """One row of the table."""
+    """One row of the table. `minimize` takes a row of the user's own as well."""
 
     name: str
-    model: Callable[[Any, Array], models.Model]  # of an objective, at a point
-    step: Callable[..., steps.Step]
+    model: Callable[..., models.ModelAt] | None
+    step: Callable[..., Any]
     loop: Callable[..., States]
-    needs: Literal["gradient", "products", "matrix", "residuals"]
+    needs: Literal["values", "gradient", "inverse", "products", "matrix", "residuals"] = "products"
     defaults: Mapping[str, Any] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
+    bounds: bool = False  # whether it honours them
+    preconditioned: bool = False  # whether its step uses the model's preconditioner
+    unguarded: Mapping[str, Any] = field(default_factory=dict)  # its options without safeguards
 
     @property
     def option_names(self) -> frozenset[str]:
-        """The options that its step and its loop take."""
-        return option_names(self.step) | option_names(self.loop)
+        """The options that its parts take."""
+        parts = filter(None, (self.model, self.step, self.loop))
+        names = frozenset[str]().union(*map(option_names, parts))
+        return names if self.preconditioned else names - {"preconditioner"}
 
-    def start(self, objective: Any, options: Mapping[str, Any], x: Array) -> States:
-        """Begin a run from x. `objective` has ``value(x)``, and whatever the model asks of it."""
-        options = {**self.defaults, **options}
-        fun: Function = objective.value
+    def assemble(self, objective: Any, options: Mapping[str, Any]) -> Callable[[Array], States]:
+        """The method for one run, as a function of the point to start from.
+
+        `objective` has ``value(x)``, ``box`` and whatever the model asks of it.
+        """
+        options = {**self.defaults, **{k: v for k, v in options.items() if v is not None}}
+        model_at = configure(self.model, options)(objective) if self.model else None
         step, loop = configure(self.step, options), configure(self.loop, options)
-        return loop(fun, partial(self.model, objective), step, x)
+        if objective.box is None:
+            return partial(loop, objective.value, model_at, step)
+        if self.model:
+            step = partial(steps.bounded_step, step, objective.box)
+        return partial(loop, objective.value, model_at, step, box=objective.box)
 
 
-_LINEAR_BUDGET = 100_000  # steps along -g converge linearly, at a rate set by the conditioning
-
-METHODS = (
-    Method(
-        "newton",
-        models.hessian_model,
-        steps.newton_step,
-        loops.line_search,
-        needs="matrix",
-        defaults={"search": "armijo"},
-    ),
-    Method(
-        "newton-cg",
-        models.hessian_model,
-        steps.truncated_cg,
-        loops.line_search,
-        needs="products",
-        defaults={"search": "wolfe", "forcing": "relative"},
-    ),
-    Method(
-        "trust-cauchy",
-        models.hessian_model,
-        steps.cauchy_point,
-        loops.trust_region,
-        needs="products",
-        defaults={"maxiter": _LINEAR_BUDGET},
-    ),
-    Method(
-        "trust-ncg",
-        models.hessian_model,
-        steps.steihaug_toint,
-        loops.trust_region,
-        needs="products",
-        defaults={"forcing": "relative"},
-        aliases=("steihaug",),
-    ),
-    Method(
-        "gd",
-        models.identity_model,
-        steps.steepest_descent,
-        loops.line_search,
-        needs="gradient",
-        defaults={"search": "armijo", "maxiter": _LINEAR_BUDGET},
-    ),
-    Method(
-        "gauss-newton",
-        models.gauss_newton_model,
-        steps.gauss_newton_step,
-        loops.line_search,
-        needs="residuals",
-        defaults={"search": "armijo", "forcing": "relative", "scaling": True},
-    ),
-    Method(
-        "lm",
-        models.gauss_newton_model,
-        steps.levenberg_marquardt_step,
-        loops.levenberg_marquardt,
-        needs="residuals",
-        defaults={"damping_rule": "nielsen", "forcing": "relative", "scaling": True},
-    ),
+_HESSIAN, _IDENTITY, _RESIDUALS = (
+    models.hessian_model,
+    models.identity_model,
+    models.gauss_newton_model,
 )
+_SEARCH, _REGION, _RULE = loops.line_search, loops.trust_region, loops.fixed_rule
+
+_INEXACT = {"forcing": "relative"}
+_WOLFE = {"search": "wolfe"}
+_SLOW = {"maxiter": 100_000}  # steps along -g converge at a rate set by the conditioning
+_UNIT_STEPS = {"learning_rate": 1.0}
+
+# fmt: off
+METHODS = (
+    Method("newton", _HESSIAN, steps.newton_step, _SEARCH, "matrix",
+           unguarded={**_UNIT_STEPS, "shift": False}),
+    Method("newton-cg", _HESSIAN, steps.truncated_cg, _SEARCH, "products", _INEXACT | _WOLFE,
+           bounds=True, preconditioned=True, unguarded=_UNIT_STEPS),
+    Method("modified-cg", _HESSIAN, steps.modified_cg, loops.damped_line_search, "products",
+           {**_INEXACT, "damping_rule": "doubling", "backtracking_is_poor": True},
+           preconditioned=True),
+    Method("saddle-free", _HESSIAN, steps.saddle_free, _SEARCH, "products", unguarded=_UNIT_STEPS),
+    Method("trust-cauchy", _HESSIAN, steps.cauchy_point, _REGION, "products", _SLOW, bounds=True),
+    Method("dogleg", _HESSIAN, steps.dogleg, _REGION, "matrix", bounds=True),
+    Method("trust-ncg", _HESSIAN, steps.steihaug_toint, _REGION, "products", _INEXACT,
+           ("steihaug",), bounds=True, preconditioned=True),
+    Method("trust-krylov", _HESSIAN, steps.gltr, _REGION, "products", _INEXACT,
+           ("gltr",), bounds=True, preconditioned=True),
+    Method("trust-ssm", _HESSIAN, steps.ssm, _REGION, "products", _INEXACT,
+           bounds=True, preconditioned=True),
+    Method("trust-exact", _HESSIAN, steps.more_sorensen, _REGION, "matrix", bounds=True),
+    Method("cg", _IDENTITY, steps.PolakRibiere, _SEARCH, "gradient", {**_WOLFE, "c2": 0.1}),
+    Method("bfgs", models.bfgs_model, steps.quasi_newton_step, _SEARCH, "inverse", _WOLFE),
+    Method("l-bfgs-b", models.lbfgs_model, steps.quasi_newton_step, _SEARCH, "gradient",
+           {**_WOLFE, "maxiter": 15_000}, ("l-bfgs",), bounds=True),
+    Method("gd", _IDENTITY, steps.steepest_descent, _SEARCH, "gradient", _SLOW),
+    Method("momentum", _IDENTITY, steps.Momentum, _RULE, "gradient", _SLOW),
+    Method("nesterov", _IDENTITY, steps.Nesterov, _RULE, "gradient", _SLOW),
+    Method("adagrad", _IDENTITY, steps.AdaGrad, _RULE, "gradient", _SLOW),
+    Method("rmsprop", _IDENTITY, steps.RMSProp, _RULE, "gradient", _SLOW),
+    Method("adam", _IDENTITY, steps.Adam, _RULE, "gradient", _SLOW),
+    Method("genetic", None, steps.Mutation, loops.evolution, "values", {"maxiter": 200},
+           bounds=True),
+    Method("gauss-newton", _RESIDUALS, steps.gauss_newton_step, _SEARCH, "residuals",
+           {**_INEXACT, "scaling": True}, unguarded=_UNIT_STEPS),
+    Method("lm", _RESIDUALS, steps.levenberg_marquardt_step, loops.levenberg_marquardt,
+           "residuals", {**_INEXACT, "damping_rule": "nielsen", "scaling": True}),
+)
+# fmt: on
 
 BY_NAME = {name: method for method in METHODS for name in (method.name, *method.aliases)}
-
-
-def find(name: str) -> Method:
-    """The row with this name or alias, in any letter case."""
-    return choose("method", name, BY_NAME)

@@ -1,21 +1,33 @@
-"""From the options that users write to the objects that steps and loops take."""
+"""From the options that users write to the objects that models, steps and loops take."""
 
 import inspect
 import math
 from collections.abc import Callable, Mapping
 from functools import cache, partial
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeVar
 
+from numopt.backend import Array
 from numopt.loops.damping import RULES
 from numopt.loops.step_length import SEARCHES, Search
-from numopt.steps import Scaling, forcing
+from numopt.models import preconditioners
+from numopt.steps import Scaling, Step, forcing
 
-__all__ = ["check_range", "choose", "configure", "option_names"]
+__all__ = ["check_count", "check_range", "choose", "configure", "option_names"]
 
 T = TypeVar("T")
 
-_POSITIVE = ("initial_trust_radius", "max_trust_radius", "initial_damping", "max_products")
+_TINY = 1e-300
+_RANGES = {
+    **dict.fromkeys(["initial_trust_radius", "max_trust_radius"], (_TINY, math.inf)),
+    **dict.fromkeys(["initial_damping", "learning_rate", "mutation"], (_TINY, math.inf)),
+    **dict.fromkeys(["momentum", "decay", "beta1", "beta2"], (0, 1 - 1e-15)),
+    **dict.fromkeys(["epsilon", "delta", "subproblem_tol"], (0, math.inf)),
+    "eta": (0, 0.2499),  # a rejected step must shrink the region
+}
+_COUNTS = {"max_products", "maxcor", "maxls", "krylov_size", "subproblem_maxiter"}
+_COUNTS |= {"population", "survivors"}
+_SEARCH_OPTIONS = ("c1", "c2", "maxls", "learning_rate")
 
 
 def choose(kind: str, name: Any, choices: Mapping[str, T]) -> T:
@@ -28,36 +40,43 @@ def choose(kind: str, name: Any, choices: Mapping[str, T]) -> T:
 def check_range(name: str, value: Any, low: float, high: float = math.inf) -> None:
     """Refuse anything but a number with low ≤ value ≤ high."""
     if not (isinstance(value, Real) and low <= float(value) <= high):
-        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:.15g}"
         raise ValueError(f"{name} must be a number, {bounds}, not {value!r}")
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse anything but an integer of at least `least`."""
+    if not (isinstance(value, Integral) and int(value) >= least):
+        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
 @cache
 def option_names(part: Callable[..., Any]) -> frozenset[str]:
-    """The options of a step or a loop: its keyword-only parameters."""
-    parameters = inspect.signature(part).parameters.values()
-    names = {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
-    return frozenset(names | {"c1", "c2"} if "search" in names else names)
+    """The options of a model, step or loop: its keyword-only parameters, and those they imply."""
+    parameters = inspect.signature(part).parameters
+    names = {name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
+    names.update(_SEARCH_OPTIONS if "search" in names else ())
+    names.update(["warm_start"] if "start" in parameters else ())
+    return frozenset(names)
 
 
-def configure(part: Callable[..., T], options: Mapping[str, Any]) -> Callable[..., T]:
-    """A step or a loop with its options bound. Those that keep state are made afresh."""
-    chosen = {name: options[name] for name in option_names(part) & options.keys()}
-    for name in _POSITIVE:
-        if chosen.get(name) is not None and not (
-            isinstance(chosen[name], Real) and chosen[name] > 0
-        ):
-            raise ValueError(f"{name} must be a positive number, not {chosen[name]!r}")
-    if "eta" in chosen:
-        check_range("eta", chosen["eta"], 0, 0.2499)  # a rejected step must shrink the region
-    if "forcing" in chosen:
-        chosen["forcing"] = _forcing(chosen["forcing"])
-    if "damping_rule" in chosen:
-        chosen["damping_rule"] = choose("damping_rule", chosen["damping_rule"], RULES)()
-    if "scaling" in chosen:
-        chosen["scaling"] = Scaling() if chosen["scaling"] else None
-    if "search" in chosen:
-        chosen["search"] = _search(chosen["search"], chosen.pop("c1", 1e-4), chosen.pop("c2", 0.9))
+def configure(part: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
+    """A model, step or loop with its options bound. Whatever keeps state is made afresh."""
+    chosen = {name: options[name] for name in option_names(part) if options.get(name) is not None}
+    for name, value in chosen.items():
+        if name in _RANGES:
+            check_range(name, value, *_RANGES[name])
+        elif name in _COUNTS:
+            check_count(name, value)
+        elif name in _CONVERSIONS:
+            chosen[name] = _CONVERSIONS[name](value)
+    if "search" in option_names(part):
+        settings = {name: chosen.pop(name) for name in _SEARCH_OPTIONS if name in chosen}
+        chosen["search"] = _search(chosen.get("search", "armijo"), **settings)
+    if isinstance(part, type):
+        return part(**chosen)
+    if chosen.pop("warm_start", False):
+        return _warm_started(partial(part, **chosen))
     return partial(part, **chosen)
 
 
@@ -68,13 +87,40 @@ def _forcing(choice: Any) -> forcing.Forcing:
     return choice if callable(choice) else choose("forcing", choice, forcing.SEQUENCES)()
 
 
-def _search(choice: Any, c1: float, c2: float) -> Search:
-    if isinstance(choice, Real):  # a fixed step length, with no safeguard
-        check_range("a fixed step length", choice, 0)
-        return lambda line, guess: float(choice)
-    search = choose("search", choice, SEARCHES)
-    check_range("c1", c1, 0, 1)
+def _preconditioner(choice: Any) -> preconditioners.Preconditioning:
+    if not isinstance(choice, str) and (callable(choice) or hasattr(choice, "__matmul__")):
+        return preconditioners.fixed(choice)
+    return choose("preconditioner", choice, preconditioners.PRECONDITIONERS)()
+
+
+_CONVERSIONS: dict[str, Callable[[Any], Any]] = {
+    "forcing": _forcing,
+    "preconditioner": _preconditioner,
+    "damping_rule": lambda name: choose("damping_rule", name, RULES)(),
+    "scaling": lambda wanted: Scaling() if wanted else None,
+}
+
+
+def _search(name: Any, learning_rate: float | None = None, **settings: Any) -> Search:
+    if learning_rate:  # a fixed step length, and no search at all
+        return lambda line, guess: float(learning_rate)
+    search = choose("search", name, SEARCHES)
+    check_range("c1", settings.get("c1", 0), 0, 1)
     if search is SEARCHES["armijo"]:
-        return partial(search, c1=c1)
-    check_range("c2", c2, c1, 1)
-    return partial(search, c1=c1, c2=c2)
+        settings.pop("c2", None)
+    else:
+        check_range("c2", settings.get("c2", 0.9), settings.get("c1", 0), 1)
+    return partial(search, **settings)
+
+
+def _warm_started(solve: Callable[..., Step]) -> Callable[..., Step]:
+    """Offer each step as the start of the next."""
+    last: Array = None
+
+    def step(*arguments: Any) -> Step:
+        nonlocal last
+        result = solve(*arguments, start=last)
+        last = result.p
+        return result
+
+    return step

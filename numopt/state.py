@@ -4,6 +4,7 @@ from collections.abc import Generator
 from typing import NamedTuple, TypeAlias
 
 from numopt.backend import Array
+from numopt.models import Model
 from numopt.steps import Step
 
 
@@ -12,13 +13,14 @@ class State(NamedTuple):
 
     x: Array  # the current point; after a rejected step, the same as before
     fun: float  # f(x)
-    jac: Array  # the gradient at x
+    jac: Array  # the gradient at x; None in genetic search
     step: Step | None = None  # the step that was tried; None at the start
     accepted: bool = True  # whether that step was taken
     step_length: float | None = None  # t, where x moved by t·step.p
     rho: float | None = None  # the actual over the predicted decrease
     radius: float | None = None  # the bound on the next step
     damping: float | None = None  # λ for the next step
+    model: Model | None = None  # at x, from the loops that keep one for a result to use
     nit: int = 0  # trials so far, counted by the driver
 
 

@@ -10,11 +10,12 @@ import pytest
 ROOT = Path(__file__).parents[1]
 LEVELS = [
     "backend",
-    "functions derivatives models",
+    "functions box models",
+    "derivatives",
     "steps objectives",
     "state",
     "loops verdict",
-    "options driver",
+    "options driver observers",
     "methods",
     "api",
     "plot __init__",

@@ -3,8 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Integral
-from typing import Any, Protocol, TypeAlias
+from typing import Protocol, TypeAlias
 
 from nn.kernels import Bilinear, Kernels
 from nn.kernels.selection import Selection
@@ -100,12 +99,6 @@ class SelectionLinearization:
         self, error: Array, r_error: Array, direction: Sequence[Array], r_x: Array | None
     ) -> tuple[list[Array], Array | None]:
         return self.backward(r_error, to_input=True)
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse anything but an integer of at least `least`."""
-    if not (isinstance(value, Integral) and int(value) >= least):
-        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
 def check_image(layer: Layer, shape: Shape) -> None:

@@ -10,12 +10,11 @@ from nn.layers.base import (
     Layer,
     Linearization,
     Shape,
-    check_count,
     check_image,
 )
 from nn.layers.pooling import MaxPool2D
 from numopt.backend import Array
-from numopt.options import choose
+from numopt.options import check_count, choose
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nn.kernels import Kernels
-from nn.layers.base import BilinearLinearization, Layer, Linearization, Shape, check_count
+from nn.layers.base import BilinearLinearization, Layer, Linearization, Shape
 from numopt.backend import Array, namespace
+from numopt.options import check_count
 
 
 @dataclass(frozen=True)

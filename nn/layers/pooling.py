@@ -10,10 +10,10 @@ from nn.layers.base import (
     Linearization,
     SelectionLinearization,
     Shape,
-    check_count,
     check_image,
 )
 from numopt.backend import Array
+from numopt.options import check_count
 
 
 @dataclass(frozen=True)

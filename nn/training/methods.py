@@ -1,8 +1,7 @@
 """The training methods: rows of the same kind as numopt's, over its steps and loops."""
 
 from nn.training.subsampled import Subsampled
-from numopt import loops, steps
-from numopt.methods import Method
+from numopt import Method, loops, steps
 
 _CG = {"forcing": 0.1, "max_products": 250}
 
@@ -14,24 +13,21 @@ METHODS = {
             Subsampled.gauss_newton_model,
             steps.damped_step,
             loops.damped_line_search,
-            needs="products",
-            defaults={**_CG, "search": "armijo", "damping_rule": "classic"},
+            defaults={**_CG, "damping_rule": "classic"},
         ),
         Method(
             "gauss-newton",
             Subsampled.gauss_newton_model,
             steps.truncated_cg,
             loops.line_search,
-            needs="products",
             # Without damping, only an early stop keeps CG from fitting the sample's noise.
-            defaults={**_CG, "max_products": 20, "search": "armijo"},
+            defaults={**_CG, "max_products": 20},
         ),
         Method(
             "lm",
             Subsampled.gauss_newton_model,
             steps.levenberg_marquardt_step,
             loops.levenberg_marquardt,
-            needs="products",
             defaults={**_CG, "damping_rule": "nielsen"},
         ),
         Method(
@@ -39,7 +35,6 @@ METHODS = {
             Subsampled.gauss_newton_model,
             steps.steihaug_toint,
             loops.trust_region,
-            needs="products",
             defaults=_CG,
         ),
     )

@@ -4,7 +4,7 @@ import numpy as np
 
 from nn.objective import Objective
 from numopt.backend import Array
-from numopt.models import Model
+from numopt.models import Model, ModelAt
 
 
 class Subsampled:
@@ -13,6 +13,8 @@ class Subsampled:
     A step needs an accurate gradient but only rough curvature (Byrd, Chin, Neveitt & Nocedal
     2011). So each model draws a fresh sample, and keeps it for all of its products.
     """
+
+    box = None  # weights have no bounds
 
     def __init__(self, objective: Objective, sample_size: int, rng: np.random.Generator) -> None:
         self._objective, self._sample_size, self._rng = objective, sample_size, rng
@@ -24,11 +26,15 @@ class Subsampled:
         self._last = w, g
         return f
 
-    def gauss_newton_model(self, w: Array) -> Model:
+    def gauss_newton_model(self) -> ModelAt:
         """The gradient at w, and the Gauss-Newton matrix of a sample."""
-        if w is not self._last[0]:
-            self.value(w)
-        return Model(self._last[1], lambda: self._sample().gauss_newton(w))
+
+        def model_at(w: Array) -> Model:
+            if w is not self._last[0]:
+                self.value(w)
+            return Model(self._last[1], lambda: self._sample().gauss_newton(w), w)
+
+        return model_at
 
     def _sample(self) -> Objective:
         count = self._objective.x.shape[0]

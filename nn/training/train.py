@@ -1,27 +1,24 @@
 """`train`: checks its arguments, starts a method and records what happens."""
 
-import time
-from collections import defaultdict
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nn.chunks import single_threaded_blas
-from nn.layers.base import check_count
 from nn.network import Sequential
 from nn.objective import Objective
 from nn.training.methods import METHODS
 from nn.training.subsampled import Subsampled
 from numopt import OptimizeResult, State
-from numopt.backend import Array, all_finite, copy, namespace, norm
+from numopt.backend import Array, all_finite, copy, namespace
 from numopt.driver import Run
-from numopt.options import choose
+from numopt.observers import History, Progress
+from numopt.options import check_count, choose
 from numopt.verdict import Status
 
-EPOCHS = 40
-SAMPLE_SIZE = 1000
+EPOCHS = 30
+SAMPLE_SIZE = 3000
 
 
 def train(
@@ -74,7 +71,7 @@ def train(
     -------
     OptimizeResult
         `x` (the weights), `fun`, `nit`, `status`, `message`, `success` and `history`, a dict of
-        arrays with one entry per iteration. Training ends on a budget and claims no minimum, so
+        arrays whose entry k is iteration k. Training ends on a budget and claims no minimum, so
         `success` is always False.
     """
     row, options = choose("method", method or "newton-cg", METHODS), options or {}
@@ -89,24 +86,21 @@ def train(
         raise ValueError("w0 must be finite, but it holds NaN or infinity")
     problem = Subsampled(objective, sample_size, np.random.default_rng([seed, 1]))
 
-    history, started = defaultdict(list), time.perf_counter()
+    run, history = Run(row.assemble(problem, options), w, maxiter=epochs), History()
 
-    def observe(state: State) -> None:
-        for name, value in {**_figures(state), "seconds": time.perf_counter() - started}.items():
-            history[name].append(value)
-        if callback:
+    def report(state: State) -> None:
+        if callback and state.nit:
             callback(_summarise(state))
 
-    run = Run(partial(row.start, problem, options), w, maxiter=epochs)
-    with single_threaded_blas():
-        outcome = run.finish(observe, _describe if progress else None)
+    with single_threaded_blas(), Progress(bool(progress), "loss", epochs) as bar:
+        outcome = run.finish(history, bar, report)
     result = _summarise(run.state)
     spent = outcome.status == Status.OUT_OF_BUDGET
     result.update(
         success=False,
         status=int(outcome.status),
         message=f"Used the budget of {epochs} epochs." if spent else outcome.message,
-        history={name: np.array(values) for name, values in history.items()},
+        history=history.arrays(),
     )
     return result
 
@@ -121,21 +115,6 @@ def accuracy(net: Sequential, w: Array, x: Any, y: Any, kernels: str | None = No
             f"y must hold one label per example, shape {outputs.shape[:1]}, not {y.shape}"
         )
     return int(xp.count_nonzero(xp.argmax(outputs, axis=1) == y)) / y.shape[0]
-
-
-def _figures(state: State) -> dict[str, float]:
-    assert state.step
-    of_loop = {name: getattr(state, name) for name in ("step_length", "rho", "radius", "damping")}
-    return {
-        "loss": state.fun,
-        "gradient_norm": norm(state.jac),
-        "products": state.step.nproducts,
-        **{name: value for name, value in of_loop.items() if value is not None},
-    }
-
-
-def _describe(state: State) -> dict[str, str]:
-    return {"loss": f"{state.fun:.4g}", "products": str(_figures(state)["products"])}
 
 
 def _summarise(state: State) -> OptimizeResult:

@@ -1,12 +1,25 @@
 """Checks that several entry points share."""
 
+import math
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+import numpy as np
 from scipy.optimize import OptimizeWarning
 
-from numopt.backend import Array, Operator, all_finite, as_array, as_floats, is_array, namespace
+from numopt.backend import (
+    Array,
+    Operator,
+    all_finite,
+    as_array,
+    as_floats,
+    is_array,
+    is_numpy,
+    like,
+    namespace,
+)
+from numopt.box import Box
 
 DIFFERENCES = ("2-point", "3-point", "cs")
 
@@ -44,6 +57,43 @@ def derivative(name: str, value: Any) -> Callable[..., Any] | None:
     if value is None or value is False or (isinstance(value, str) and value in DIFFERENCES):
         return None
     raise ValueError(f"{name} must be a function, None or one of {DIFFERENCES}, not {value!r}")
+
+
+def box(bounds: Any, x: Array) -> Box | None:
+    """SciPy's bounds for `minimize`: (lower, upper) pairs or a `Bounds`. None if all are open."""
+    if bounds is None:
+        return None
+    n = x.shape[0]
+    if hasattr(bounds, "lb"):
+        ends = bounds.lb, bounds.ub
+    else:
+        try:
+            pairs = bounds if is_array(bounds) else np.array(bounds, object)
+            pairs = namespace(pairs).reshape(pairs, (1, 2)) if pairs.shape == (2,) else pairs
+            if pairs.shape[1:] != (2,):
+                raise ValueError(f"they have shape {pairs.shape}")
+        except ValueError as error:
+            raise ValueError(f"bounds must be {n} (lower, upper) pairs, but {error}") from None
+        ends = pairs[:, 0], pairs[:, 1]
+    lower, upper = _bound(ends[0], -math.inf, x), _bound(ends[1], math.inf, x)
+    xp = namespace(x)
+    if bool(xp.any(wrong := ~((lower <= upper) & (lower < math.inf) & (upper > -math.inf)))):
+        i = int(xp.nonzero(wrong)[0][0])
+        raise ValueError(
+            f"the bounds on x[{i}] hold no number: {float(lower[i])} to {float(upper[i])}"
+        )
+    return None if bool(xp.all(xp.isinf(lower) & xp.isinf(upper))) else Box(lower, upper)
+
+
+def _bound(end: Any, open_end: float, x: Array) -> Array:
+    end = as_array(end)
+    if is_numpy(end) and end.dtype == object:
+        end = np.array(
+            [open_end if value is None else np.asarray(value).item() for value in end.flat]
+        )
+    if end.shape not in ((), (1,), x.shape):
+        raise ValueError(f"there are bounds for {end.shape[0]} variables, but x0 has {x.shape[0]}")
+    return like(end, x) + 0 * x
 
 
 def square_operator(name: str, value: Any, n: int) -> Operator:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from scipy.optimize import OptimizeResult
 from numopt import methods
 from numopt.api import arguments
 from numopt.backend import Array, all_finite, copy, max_abs, namespace, norm
-from numopt.driver import Run, observer_for
+from numopt.driver import Run
 from numopt.objectives import SumOfSquares
+from numopt.observers import observer_for
 from numopt.options import check_range, choose
 from numopt.state import State
 from numopt.verdict import Judge, Outcome, Status, Tolerance
@@ -93,7 +93,7 @@ def least_squares(
     check_range("max_nfev", objective.max_nfev, 1)
 
     run = Run(
-        partial(row.start, objective, options),
+        row.assemble(objective, options),
         x,
         math.inf,
         Judge(objective, _tolerance(ftol, xtol, gtol)),

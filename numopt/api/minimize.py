@@ -2,29 +2,26 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
 from typing import Any
 
 from scipy.optimize import OptimizeResult
 
-from numopt import methods
-from numopt.api import arguments
-from numopt.backend import Array, check_dense_fits, copy, max_abs, norm
-from numopt.driver import Run, observer_for
-from numopt.objectives import Objective, Smooth, SumOfSquares
-from numopt.options import check_range
+from numopt import loops
+from numopt.api import scipy_bridge
+from numopt.api.inverse_hessian import inverse_hessian
+from numopt.api.problem import Problem, prepare
+from numopt.backend import copy
+from numopt.methods import Method
+from numopt.observers import History, Progress, observer_for
 from numopt.state import State
-from numopt.verdict import Judge, Status, Tolerance
-
-_RUN_OPTIONS = {"maxiter", "gtol", "xtol", "safeguards", "disp"}
-_NEWTON_LIMIT = 100  # beyond this many variables, products are cheaper than a factorization
+from numopt.verdict import Outcome, Status
 
 
 def minimize(
     fun: Callable[..., Any],
     x0: Any,
     args: Any = (),
-    method: str | None = None,
+    method: str | Method | Callable[..., Any] | None = None,
     jac: Any = None,
     hess: Any = None,
     hessp: Callable[..., Any] | None = None,
@@ -44,23 +41,27 @@ def minimize(
         The start. Its library and device are those of the run, and it is never changed.
     args : tuple
         Passed on to `fun` and its derivatives.
-    method : str, optional
-        A name from `numopt.methods.METHODS`, in any letter case. The default is ``newton`` for up
-        to 100 variables, and ``trust-ncg`` for more or when only `hessp` is given.
-    jac : callable or True, optional
+    method : str or Method, optional
+        A name from `numopt.methods.METHODS`, in any letter case. The default suits the size and
+        the derivatives given. SciPy's other methods, and callables, are handed to SciPy.
+    jac : callable, True or {"2-point", "3-point", "cs"}, optional
         The gradient. True means that `fun` returns (f, gradient). Default: finite differences.
     hess, hessp : callable, optional
         ``hess(x, *args)`` is the Hessian: dense, sparse or an operator. ``hessp(x, v, *args)`` is
         its product with v. Default: finite differences of the gradient.
-    bounds, constraints
-        Refused, since no method honours them.
+    bounds : sequence of (lower, upper) pairs, or Bounds, optional
+        They hold for every evaluation. A method that cannot honour them refuses them.
+    constraints : optional
+        A call with constraints is handed to SciPy.
     tol : float, optional
-        Sets ``xtol`` for ``newton-cg`` and ``gtol`` for the other methods.
+        A tolerance with SciPy's meaning for the method. By default the run goes on to working
+        accuracy, whatever the units.
     callback : callable, optional
         ``callback(xk)`` or ``callback(intermediate_result)``, after each iteration. It may raise
         StopIteration.
     options : dict, optional
-        ``maxiter``, ``gtol``, ``xtol``, ``safeguards``, ``disp`` and the method's own.
+        ``maxiter``, ``maxfev``, ``maxtime``, ``history``, ``progress``, ``safeguards``, ``step``,
+        SciPy's options and the method's own.
 
     Returns
     -------
@@ -68,28 +69,53 @@ def minimize(
         `x`, `fun`, `jac`, `success`, `status`, `message`, `nit`, `nfev`, `njev` and `nhev`.
         `success` means that x is stationary and that a probe found no way down from it.
 
+    Raises
+    ------
+    KeyboardInterrupt
+        On Ctrl-C, with the best point so far as its `result` attribute.
+
     Examples
     --------
     >>> result = minimize(lambda x: (x[0] - 1) ** 2 + np.cosh(x[1] - 2), [0.0, 0.0])
     >>> result.success, result.x.round(6)
     (True, array([1., 2.]))
     """
-    options = {"safeguards": True, **(options or {})}
-    run, objective = _prepare(
-        fun, x0, args, method, jac, hess, hessp, bounds, constraints, tol, options
-    )
-    outcome = run.finish(observer_for(callback, _summarise))
-    result = _summarise(run.state)
-    result.update(
-        success=outcome.status == Status.CONVERGED,
-        status=int(outcome.status),
-        message=outcome.message,
-        nfev=objective.nfev,
-        njev=objective.njev,
-        nhev=objective.nhev,
-    )
+    if scipy_bridge.is_for_scipy(method, constraints):
+        return scipy_bridge.hand_over(
+            fun, x0, args, method, jac, hess, hessp, bounds, constraints, tol, callback, options
+        )
+    assert not callable(method)
+    problem = prepare(fun, x0, args, method, jac, hess, hessp, bounds, tol, options, probes=True)
+    objective, options, points = problem.objective, problem.options, []
+    history = History(lambda: {"nfev": objective.nfev}) if options.get("history") else None
+
+    def result_of(outcome: Outcome) -> OptimizeResult:
+        result = _result(problem, outcome)
+        result.update({"history": history.arrays()} if history else {})
+        result.update({"allvecs": points} if options.get("return_all") else {})
+        return result
+
+    try:
+        with Progress(options.get("progress")) as progress:
+            outcome = problem.run.finish(
+                history,
+                (lambda state: points.append(copy(state.x))) if options.get("return_all") else None,
+                progress,
+                observer_for(callback, _summarise),
+            )
+    except KeyboardInterrupt as interrupt:
+        # Raised again, or a loop over many solves could not be interrupted.
+        problem.run.state = problem.run.best._replace(nit=problem.run.state.nit)
+        interrupt.result = result_of(_INTERRUPTED)  # type: ignore[attr-defined]
+        interrupt.add_note(
+            f"The best point so far has f = {problem.run.best.fun!r}, x = {problem.run.best.x!r}. "
+            "It is this exception's `result`; at a prompt, sys.last_value.result."
+        )
+        raise
+    result = result_of(outcome)
     if options.get("disp"):
-        print(result)
+        counts = f"{result.nit} iterations, {result.nfev} values and {result.njev} gradients"
+        print(f"{result.message}\nf = {result.fun:.9g} after {counts}.")
     return result
 
 
@@ -97,13 +123,14 @@ def iterate(
     fun: Callable[..., Any],
     x0: Any,
     args: Any = (),
-    method: str | None = None,
+    method: str | Method | None = None,
     jac: Any = None,
     hess: Any = None,
     hessp: Callable[..., Any] | None = None,
     bounds: Any = None,
     constraints: Any = (),
     tol: float | None = None,
+    callback: Callable[..., Any] | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Iterator[State]:
     """Yield the start and then each iteration of a method, as a `State`.
@@ -118,85 +145,69 @@ def iterate(
     >>> [state.step_length for state in states][:4]
     [None, 1.0, 0.125, 1.0]
     """
-    options = {"safeguards": False, **(options or {})}
-    run, _ = _prepare(fun, x0, args, method, jac, hess, hessp, bounds, constraints, tol, options)
-    return (state._replace(x=copy(state.x), jac=copy(state.jac)) for state in run)
+    if scipy_bridge.is_for_scipy(method, constraints):
+        raise ValueError("iterate shows only numopt's own methods, which take no constraints")
+    problem = prepare(fun, x0, args, method, jac, hess, hessp, bounds, tol, options, probes=False)
+    report = observer_for(callback, _summarise)
+
+    def states() -> Iterator[State]:
+        for state in problem.run:
+            jac = None if state.jac is None else copy(state.jac)
+            yield state._replace(x=copy(state.x), jac=jac, model=None)  # a model can be large
+            try:
+                if report:
+                    report(state)
+            except StopIteration:
+                return
+
+    return states()
 
 
-def _prepare(
-    fun: Callable[..., Any],
-    x0: Any,
-    args: Any,
-    name: str | None,
-    jac: Any,
-    hess: Any,
-    hessp: Any,
-    bounds: Any,
-    constraints: Any,
-    tol: float | None,
-    options: dict[str, Any],
-) -> tuple[Run, Objective]:
-    x = arguments.starting_point(x0)
-    n, args = x.shape[0], args if isinstance(args, tuple) else (args,)
-    if bounds is not None or constraints:
-        raise ValueError("no method honours bounds or constraints; change variables to remove them")
-    jac = jac if jac is True else arguments.derivative("jac", jac)
-    hess, hessp = arguments.derivative("hess", hess), arguments.derivative("hessp", hessp)
-    if name is None:
-        name = "newton" if n <= _NEWTON_LIMIT and (hess or not hessp) else "trust-ncg"
-    method = methods.find(name)
-    arguments.warn_of_unknown(options, method.option_names | _RUN_OPTIONS)
-    if method.needs == "matrix":
-        check_dense_fits(n, n, "use the method 'trust-ncg' or 'newton-cg', which need no matrix")
-    objective: Objective = (
-        _residual_form(fun, x, args, method.name)
-        if method.needs == "residuals"
-        else Smooth(fun, x, args, jac, hess, hessp)
-    )
-    if tol is not None:
-        options.setdefault("xtol" if method.name == "newton-cg" else "gtol", tol)
-    maxiter = options.get("maxiter")
-    maxiter = method.defaults.get("maxiter", max(1000, 200 * n)) if maxiter is None else maxiter
-    check_range("maxiter", maxiter, 0)
-    judge = Judge(objective, _tolerance(options.get("gtol"), options.get("xtol")))
-    loop = partial(method.start, objective, options)
-    return Run(loop, x, maxiter, judge, options["safeguards"]), objective
+def as_scipy_method(method: str | Method | None = None) -> Callable[..., OptimizeResult]:
+    """One of our methods, in the form that SciPy's `minimize` and `basinhopping` take.
+
+    Examples
+    --------
+    >>> import scipy.optimize
+    >>> scipy.optimize.minimize(np.cosh, [1.0], method=as_scipy_method("trust-ncg")).success
+    True
+    """
+
+    def call(fun: Callable[..., Any], x0: Any, **keywords: Any) -> OptimizeResult:
+        named = "args", "jac", "hess", "hessp", "bounds", "constraints", "tol", "callback"
+        given = {name: keywords.pop(name) for name in named if name in keywords}
+        return minimize(fun, x0, method=method, options=keywords, **given)
+
+    return call
 
 
-def _residual_form(fun: Any, x: Array, args: tuple[Any, ...], name: str) -> SumOfSquares:
-    """f = Σ rⱼ² as half a sum of squares."""
-    if not hasattr(fun, "residuals"):
-        raise ValueError(
-            f"the method {name!r} needs residuals: call least_squares, or give fun a "
-            "residuals(x) attribute, as those in numopt.functions have"
-        )
-
-    def scaled(function: Callable[..., Any]) -> Callable[[Array], Array]:
-        return lambda x: math.sqrt(2) * function(x, *args)
-
-    jacobian = scaled(fun.jacobian) if hasattr(fun, "jacobian") else None
-    objective = SumOfSquares(scaled(fun.residuals), x, jacobian)
-    f, squares = float(fun(copy(x), *args)), objective.value(x)
-    if abs(f - squares) > 1e-5 * squares:
-        raise ValueError(f"fun(x0) is {f:g}, but the sum of its squared residuals is {squares:g}")
-    return objective
-
-
-def _tolerance(gtol: float | None, xtol: float | None) -> Tolerance | None:
-    if gtol is None and xtol is None:
-        return None
-    for name, value in ("gtol", gtol), ("xtol", xtol):
-        check_range(name, value or 0, 0)
-
-    def met(previous: State | None, state: State) -> str | None:
-        if gtol is not None and norm(state.jac) <= gtol:
-            return "gtol"
-        if xtol is not None and previous and max_abs(state.x - previous.x) <= xtol:
-            return "xtol"
-        return None
-
-    return met
+_INTERRUPTED = Outcome(Status.STOPPED, "Interrupted. x is the best point so far.")
 
 
 def _summarise(state: State) -> OptimizeResult:
-    return OptimizeResult(x=copy(state.x), fun=state.fun, jac=copy(state.jac), nit=state.nit)
+    jac = math.nan * state.x if state.jac is None else copy(state.jac)
+    return OptimizeResult(x=copy(state.x), fun=state.fun, jac=jac, nit=state.nit)
+
+
+def _result(problem: Problem, outcome: Outcome) -> OptimizeResult:
+    run, objective = problem.run, problem.objective
+    diverged = (
+        outcome.status in (Status.STALLED, Status.NOT_FINITE) and run.state.fun > run.best.fun
+    )
+    state = run.best._replace(nit=run.state.nit) if diverged else run.state
+    result = _summarise(state)
+    if outcome is not _INTERRUPTED:
+        objective.deadline = math.inf
+        if problem.convention in ("bfgs", "l-bfgs-b"):
+            result.hess_inv = inverse_hessian(problem, state)
+        elif problem.method.loop is loops.trust_region and objective.has_hessian:
+            result.hess = objective.hessian(state.x, state.jac)
+    result.update(
+        success=outcome.status == Status.CONVERGED,
+        status=int(outcome.status),
+        message=outcome.message,
+        nfev=objective.nfev,
+        njev=objective.njev,
+        nhev=objective.nhev,
+    )
+    return result

@@ -12,10 +12,12 @@ from numopt.backend.arrays import (
     like,
     max_abs,
     namespace,
+    random_like,
 )
 from numopt.backend.linalg import (
     Operator,
     Product,
+    as_matrix,
     as_product,
     check_dense_fits,
     cholesky,
@@ -33,6 +35,7 @@ __all__ = [
     "all_finite",
     "as_array",
     "as_floats",
+    "as_matrix",
     "as_product",
     "axpy",
     "check_dense_fits",
@@ -49,5 +52,6 @@ __all__ = [
     "max_abs",
     "namespace",
     "norm",
+    "random_like",
     "svd",
 ]

@@ -44,6 +44,11 @@ def like(values: Any, x: Array) -> Array:
     return namespace(x).asarray(values, dtype=x.dtype, device=x.device, copy=True)
 
 
+def random_like(x: Array) -> Array:
+    """Normal random numbers shaped like `x`. Always the same ones, so that runs repeat."""
+    return like(np.random.default_rng(0).standard_normal(x.shape), x)
+
+
 def copy(x: Array) -> Array:
     """A copy of `x`."""
     return x.copy() if type(x) is np.ndarray else namespace(x).asarray(x, copy=True)

@@ -8,7 +8,7 @@ import array_api_compat
 import numpy as np
 from scipy.linalg import lapack
 
-from numopt.backend.arrays import Array, all_finite, is_numpy, namespace
+from numopt.backend.arrays import Array, all_finite, is_array, is_numpy, like, namespace
 
 Operator: TypeAlias = Any  # a dense or sparse matrix, anything else with `@`, or a function
 Product: TypeAlias = Callable[[Array], Array]
@@ -23,6 +23,16 @@ def as_product(operator: Operator) -> Product:
     if hasattr(operator, "__matmul__"):
         return lambda v: operator @ v
     return operator
+
+
+def as_matrix(operator: Operator, x: Array) -> Array:
+    """A square operator on vectors like `x` as a dense matrix, by n products if need be."""
+    if hasattr(operator, "toarray"):
+        return like(operator.toarray(), x)
+    if is_array(operator):
+        return operator
+    product, units = as_product(operator), identity(x)
+    return namespace(x).stack([product(units[i, :]) for i in range(x.shape[0])]).T
 
 
 def check_dense_fits(rows: int, columns: int, remedy: str) -> None:

@@ -1,11 +1,14 @@
 """Loops say how a step is made safe.
 
-Each is a generator ``loop(fun, model_at, step, x, **options)``. It yields the start and then one
+Each is a generator ``loop(fun, model_at, step, x, **options)``; those that honour bounds take a
+`Box` after x. It yields the start and then one
 `State` per trial, and returns its reason if it cannot go on. When to stop is the driver's job.
 """
 
 from numopt.loops.damped_line_search import damped_line_search
 from numopt.loops.damping import classic_rule, nielsen_rule
+from numopt.loops.evolution import evolution
+from numopt.loops.fixed_rule import fixed_rule
 from numopt.loops.levenberg_marquardt import levenberg_marquardt
 from numopt.loops.line_search import line_search
 from numopt.loops.step_length import Line, armijo, strong_wolfe
@@ -16,6 +19,8 @@ __all__ = [
     "armijo",
     "classic_rule",
     "damped_line_search",
+    "evolution",
+    "fixed_rule",
     "levenberg_marquardt",
     "line_search",
     "nielsen_rule",

@@ -8,13 +8,13 @@ DampingRule: TypeAlias = Callable[[float, float], float]
 ACCEPT = 1e-4  # the least ρ at which a damped step is taken
 
 
-def classic_rule() -> DampingRule:
-    """Raise λ by 3/2 after a poor prediction, lower it by 2/3 after a good one (Martens 2010)."""
+def classic_rule(factor: float = 3 / 2) -> DampingRule:
+    """Raise λ by a factor after a poor prediction, and lower it after a good one (Martens 2010)."""
 
     def update(damping: float, rho: float) -> float:
         if rho < 1 / 4:
-            return damping * 3 / 2
-        return damping * 2 / 3 if rho > 3 / 4 else damping
+            return damping * factor
+        return damping / factor if rho > 3 / 4 else damping
 
     return update
 
@@ -34,4 +34,8 @@ def nielsen_rule() -> DampingRule:
     return update
 
 
-RULES = {"classic": classic_rule, "nielsen": nielsen_rule}
+RULES: dict[str, Callable[[], DampingRule]] = {
+    "classic": classic_rule,
+    "doubling": lambda: classic_rule(2),
+    "nielsen": nielsen_rule,
+}

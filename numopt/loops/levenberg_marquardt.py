@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from numopt.backend import Array
 from numopt.loops.damping import ACCEPT, DampingRule
-from numopt.loops.trial import NO_DECREASE, Function, ModelAt, is_visible, reduction_ratio
-from numopt.models import Model
+from numopt.loops.trial import NO_DECREASE, Function, is_visible, reduction_ratio
+from numopt.models import Model, ModelAt
 from numopt.state import State, States
 from numopt.steps import Step
 

@@ -4,20 +4,32 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from numopt.backend import Array, dot
-from numopt.loops.trial import Function, ModelAt, is_visible
-from numopt.models import Model
+from numopt.backend import Array, dot, namespace
+from numopt.box import Box, inside
+from numopt.loops.trial import Function, is_visible
+from numopt.models import Model, ModelAt
 
 MAX_TRIALS = 50
 
 
 class Line:
-    """φ(t) = f(x + tp). It keeps its last point, so that the loop evaluates nothing twice."""
+    """φ(t) = f(x + tp). It keeps its last point, so that the loop evaluates nothing twice.
+
+    In a box the line bends: φ(t) = f(P(x + tp)), where P projects.
+    """
 
     def __init__(
-        self, fun: Function, model_at: ModelAt, x: Array, f: float, g: Array, p: Array
+        self,
+        fun: Function,
+        model_at: ModelAt,
+        x: Array,
+        f: float,
+        g: Array,
+        p: Array,
+        box: Box | None = None,
     ) -> None:
         self._fun, self._model_at, self._x, self._p = fun, model_at, x, p
+        self._box = box
         self.f0, self.slope0 = f, dot(g, p)
         self._t, self._point, self._f = 0.0, x, f
         self._model: Model | None = None
@@ -25,13 +37,17 @@ class Line:
     def value(self, t: float) -> float:
         """φ(t); +∞ where f is not finite, which fails every test of decrease."""
         if t != self._t:
-            self._t, self._point, self._model = t, self._x + t * self._p, None
+            self._t, self._point, self._model = t, inside(self._box, self._x + t * self._p), None
             self._f = self._fun(self._point)
         return self._f if math.isfinite(self._f) else math.inf
 
     def slope(self, t: float) -> float:
         """φ′(t)."""
-        return dot(self.arrive(t)[2].g, self._p)
+        point, _, model = self.arrive(t)
+        if self._box is None:
+            return dot(model.g, self._p)
+        moving = namespace(point).astype(~self._box.blocks(point, self._p), point.dtype)
+        return dot(model.g, moving * self._p)
 
     def arrive(self, t: float) -> tuple[Array, float, Model]:
         """The point x + tp, with its value and its model."""
@@ -48,12 +64,12 @@ class Line:
 Search: TypeAlias = Callable[[Line, float], float | None]
 
 
-def armijo(line: Line, t: float = 1.0, c1: float = 1e-4) -> float | None:
+def armijo(line: Line, t: float = 1.0, c1: float = 1e-4, maxls: int = MAX_TRIALS) -> float | None:
     """The first of t, t/2, t/4, … with φ(t) ≤ φ(0) + c₁tφ′(0), or None.
 
     Nocedal & Wright, 2nd ed., Algorithm 3.1.
     """
-    for _ in range(MAX_TRIALS):
+    for _ in range(maxls):
         if not line.resolves(t):
             break
         if line.value(t) - line.f0 <= c1 * t * line.slope0:
@@ -62,7 +78,9 @@ def armijo(line: Line, t: float = 1.0, c1: float = 1e-4) -> float | None:
     return None
 
 
-def strong_wolfe(line: Line, t: float = 1.0, c1: float = 1e-4, c2: float = 0.9) -> float | None:
+def strong_wolfe(
+    line: Line, t: float = 1.0, c1: float = 1e-4, c2: float = 0.9, maxls: int = MAX_TRIALS
+) -> float | None:
     """A t that meets Armijo's condition and |φ′(t)| ≤ c₂|φ′(0)|.
 
     Grows t until an interval holds such a point, then narrows it (Nocedal & Wright, 2nd ed.,
@@ -70,7 +88,7 @@ def strong_wolfe(line: Line, t: float = 1.0, c1: float = 1e-4, c2: float = 0.9) 
     """
     lo, f_lo, slope_lo = 0.0, line.f0, line.slope0  # the best Armijo point so far
     hi, f_hi = math.inf, math.inf
-    for _ in range(MAX_TRIALS):
+    for _ in range(maxls):
         if not line.resolves(abs(t - lo)):
             break
         f = line.value(t)
@@ -95,4 +113,4 @@ def _interpolate(lo: float, f_lo: float, slope_lo: float, hi: float, f_hi: float
     return lo + min(max(fraction, 0.1), 0.9) * (hi - lo)
 
 
-SEARCHES = {"armijo": armijo, "wolfe": strong_wolfe}
+SEARCHES: dict[str, Callable[..., float | None]] = {"armijo": armijo, "wolfe": strong_wolfe}

@@ -4,11 +4,9 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from numopt.backend import Array, epsilon, norm
-from numopt.models import Model
+from numopt.backend import Array, epsilon, namespace, norm
 
 Function: TypeAlias = Callable[[Array], float]
-ModelAt: TypeAlias = Callable[[Array], Model]
 
 NO_DECREASE = "the model predicts no decrease that f could show"
 NO_STEP_LENGTH = "no step along the search direction lowers f"
@@ -17,6 +15,14 @@ NO_STEP_LENGTH = "no step along the search direction lowers f"
 def is_visible(decrease: float, f: float, x: Array) -> bool:
     """Whether a decrease would survive the rounding of f. NaN would not."""
     return decrease > epsilon(x) * abs(f)
+
+
+def is_lost(p: Array, x: Array) -> bool:
+    """Whether every entry of a step is down to the rounding error of x."""
+    eps = epsilon(x)
+    if norm(p) > 4 * eps * norm(x) + 1e-150:
+        return False
+    return bool(namespace(x).all(abs(p) <= 4 * eps * abs(x) + (eps**3 * norm(x) + 1e-150)))
 
 
 def reduction_ratio(f: float, f_trial: float, predicted: float) -> float:

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Callable
 
-from numopt.backend import Array, epsilon, norm
+from numopt.backend import Array, norm
+from numopt.box import Box, inside
 from numopt.loops.trial import (
     NO_DECREASE,
     Function,
-    ModelAt,
     first_distance,
+    is_lost,
     is_visible,
     reduction_ratio,
 )
-from numopt.models import Model
+from numopt.models import Model, ModelAt
 from numopt.state import State, States
 from numopt.steps import Step
 
@@ -22,6 +23,7 @@ def trust_region(
     model_at: ModelAt,
     solve: Callable[[Model, float], Step],
     x: Array,
+    box: Box | None = None,
     *,
     initial_trust_radius: float | None = None,
     max_trust_radius: float = math.inf,
@@ -30,12 +32,12 @@ def trust_region(
     """Yield the start, then one state per trial (Nocedal & Wright, 2nd ed., Algorithm 4.1)."""
     radius = min(initial_trust_radius or first_distance(x), max_trust_radius)
     f, model = fun(x), model_at(x)
-    yield State(x, f, model.g, radius=radius)
+    yield State(x, f, model.g, radius=radius, model=model)
     while True:
         step = solve(model, radius)
         if not is_visible(-step.model_value, f, x):
             return NO_DECREASE
-        x_trial = x + step.p
+        x_trial = inside(box, x + step.p)
         f_trial = fun(x_trial)
         rho = reduction_ratio(f, f_trial, -step.model_value)
         if rho < 1 / 4:
@@ -45,9 +47,9 @@ def trust_region(
         if rho > eta:
             x, f, model = x_trial, f_trial, model_at(x_trial)
         else:  # the model stays, so a region that still holds this step would only repeat it
-            length = norm(step.p)
+            length = step.length or norm(step.p)
             while radius > length:
                 radius /= 4
-        yield State(x, f, model.g, step, rho > eta, rho=rho, radius=radius)
-        if rho <= eta and radius <= epsilon(x) * norm(x):
-            return "the trust region has shrunk to the rounding error of x"
+        yield State(x, f, model.g, step, rho > eta, rho=rho, radius=radius, model=model)
+        if rho <= eta and is_lost(step.p, x):
+            return "the steps have shrunk to the rounding error of x"

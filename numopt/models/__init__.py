@@ -1,8 +1,27 @@
-"""Models say where curvature comes from. Each is a quadratic Q(p) = gᵀp + ½pᵀBp around a point."""
+"""Models say where curvature comes from. Each is a quadratic Q(p) = gᵀp + ½pᵀBp around a point.
 
+A function ``*_model(objective, **options)`` starts one for a run: it returns ``model_at(x)``.
+"""
+
+from numopt.models.bfgs import BFGS
 from numopt.models.gauss_newton import GaussNewton, gauss_newton_model
 from numopt.models.hessian import hessian_model
 from numopt.models.identity import identity_model
-from numopt.models.quadratic import Model
+from numopt.models.lbfgs import LBFGS
+from numopt.models.quadratic import Model, ModelAt
+from numopt.models.quasi_newton import QuasiNewton, bfgs_model, lbfgs_model, strategy_model
 
-__all__ = ["GaussNewton", "Model", "gauss_newton_model", "hessian_model", "identity_model"]
+__all__ = [
+    "BFGS",
+    "LBFGS",
+    "GaussNewton",
+    "Model",
+    "ModelAt",
+    "QuasiNewton",
+    "bfgs_model",
+    "gauss_newton_model",
+    "hessian_model",
+    "identity_model",
+    "lbfgs_model",
+    "strategy_model",
+]

@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Protocol
 
 from numopt.backend import Array, Operator, dot, is_array, svd
-from numopt.models.quadratic import Model
+from numopt.models.quadratic import Model, ModelAt
 
 
 class HasResiduals(Protocol):
@@ -38,6 +38,7 @@ class GaussNewton(Model):
         return self.r @ left, singular_values, right
 
 
-def gauss_newton_model(objective: HasResiduals, x: Array) -> GaussNewton:
-    """Linearise the residuals at x."""
-    return GaussNewton(objective.residuals(x), objective.jacobian(x), objective.derivative_error)
+def gauss_newton_model(objective: HasResiduals) -> ModelAt:
+    """Linearise the residuals at each point."""
+    error = objective.derivative_error
+    return lambda x: GaussNewton(objective.residuals(x), objective.jacobian(x), error)

@@ -3,13 +3,13 @@
 from typing import Protocol
 
 from numopt.backend import Array, copy
-from numopt.models.quadratic import Model
+from numopt.models.quadratic import Model, ModelAt
 
 
 class Differentiable(Protocol):
     def gradient(self, x: Array) -> Array: ...
 
 
-def identity_model(objective: Differentiable, x: Array) -> Model:
+def identity_model(objective: Differentiable) -> ModelAt:
     """B = I, so that the model's minimiser is -g."""
-    return Model(objective.gradient(x), lambda: copy)
+    return lambda x: Model(objective.gradient(x), lambda: copy, x)

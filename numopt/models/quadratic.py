@@ -1,16 +1,18 @@
 """The quadratic model that every step minimises."""
 
 from collections.abc import Callable
+from typing import Any, TypeAlias
 
 from numopt.backend import (
     Array,
     Operator,
+    Product,
+    as_matrix,
     as_product,
+    check_dense_fits,
     dot,
     identity,
-    is_array,
-    like,
-    namespace,
+    max_abs,
 )
 
 
@@ -24,6 +26,10 @@ class Model:
     curvature : callable
         Returns B, as a matrix, an operator or a function. It is called once, on first use, so a
         line search can look at `g` for free.
+    x : Array, optional
+        The point that it expands around.
+    preconditioning : callable, optional
+        Given this model, returns the product with a positive definite M⁻¹ ≈ B⁻¹.
 
     Examples
     --------
@@ -31,21 +37,34 @@ class Model:
     1.0
     """
 
-    def __init__(self, g: Array, curvature: Callable[[], Operator]) -> None:
-        self.g = g
-        self._curvature = curvature
-        self._B: Operator = None
+    def __init__(
+        self,
+        g: Array,
+        curvature: Callable[[], Operator],
+        x: Array = None,
+        preconditioning: "Callable[[Model], Product | None] | None" = None,
+    ) -> None:
+        self.g, self.x = g, x
+        self.memo: dict[str, Any] = {}  # work that outlives a rejected step
+        self._curvature, self._preconditioning = curvature, preconditioning
 
     @property
     def B(self) -> Operator:
         """B in the form that it was given in."""
-        if self._B is None:
-            self._B = self._curvature()
-        return self._B
+        if "B" not in self.memo:
+            self.memo["B"] = self._curvature()
+        return self.memo["B"]
+
+    @property
+    def preconditioner(self) -> Product | None:
+        """v ↦ M⁻¹v, if there is an M."""
+        if self._preconditioning and "M" not in self.memo:
+            self.memo["M"] = self._preconditioning(self)
+        return self.memo.get("M")
 
     def product(self, v: Array) -> Array:
         """Bv."""
-        return as_product(self.B)(v)
+        return as_product(self.memo.get("matrix", self.B))(v)
 
     def value(self, p: Array) -> float:
         """Q(p), at the cost of one product."""
@@ -53,10 +72,37 @@ class Model:
 
     def matrix(self) -> Array:
         """B as a dense symmetric matrix, at the cost of n products if it is an operator."""
-        B = self.B
-        if hasattr(B, "toarray"):
-            B = like(B.toarray(), self.g)
-        elif not is_array(B):
-            units = identity(self.g)
-            B = namespace(units).stack([self.product(units[i, :]) for i in range(units.shape[0])])
+        if "matrix" not in self.memo:
+            self.memo["matrix"] = self._dense()
+        return self.memo["matrix"]
+
+    def restricted(self, free: Array, g: Array) -> "Model":
+        """The model with gradient g, in the variables where the mask `free` is 1 and not 0."""
+        return _Restricted(self, free, g)
+
+    def _dense(self) -> Array:
+        n = self.g.shape[0]
+        check_dense_fits(n, n, "use a method that needs only products, such as 'trust-ncg'")
+        B = as_matrix(self.B, self.g)
         return (B + B.T) / 2
+
+
+class _Restricted(Model):
+    """Vectors keep their length, so warm starts and preconditioners need no translation."""
+
+    def __init__(self, whole: Model, free: Array, g: Array) -> None:
+        def masked(product: Product | None) -> Product | None:
+            return (lambda v: free * product(free * v)) if product else None
+
+        super().__init__(
+            free * g, lambda: masked(whole.product), whole.x, lambda _: masked(whole.preconditioner)
+        )
+        self._whole, self._free = whole, free
+
+    def _dense(self) -> Array:
+        """Held variables get a positive diagonal, so that a factorization leaves them at 0."""
+        B = self._free[:, None] * self._whole.matrix() * self._free
+        return B + (max_abs(B) or 1.0) * (1 - self._free) * identity(self.g)
+
+
+ModelAt: TypeAlias = Callable[[Array], Model]

@@ -1,15 +1,17 @@
 """What both kinds of objective share."""
 
 import math
+import time
 from abc import ABC, abstractmethod
 from typing import Any
 
 from numopt.backend import Array, Operator, epsilon, is_array, like, namespace
-from numopt.derivatives import CentralDifferences
+from numopt.box import Box
+from numopt.derivatives import Differences
 
 
-class OutOfEvaluations(Exception):
-    """Raised in place of the evaluation that would pass the cap."""
+class OutOfBudget(Exception):
+    """Raised in place of the evaluation that would pass a cap. Its text names the cap."""
 
 
 class Objective(ABC):
@@ -18,11 +20,12 @@ class Objective(ABC):
     The user's callables get copies and their results are copied, so they may work in place.
     """
 
-    def __init__(self, x0: Array) -> None:
-        self.x0 = x0
+    def __init__(self, x0: Array, box: Box | None = None) -> None:
+        self.x0, self.box = x0, box
         self.nfev = self.njev = self.nhev = 0
-        self.max_nfev = math.inf
-        self.differences: CentralDifferences | None = None  # set if no gradient was given
+        self.max_nfev = self.deadline = math.inf  # the deadline is on the monotonic clock
+        self.differences: Differences | None = None  # set if no gradient was given
+        self.has_hessian = False  # whether the user gave hess
         xp = namespace(x0)
         self.typical = xp.where(x0 == 0, xp.ones_like(x0), abs(x0))  # x0 shows the units
 
@@ -59,8 +62,13 @@ class Objective(ABC):
 
     def _count_evaluation(self) -> None:
         if self.nfev >= self.max_nfev:
-            raise OutOfEvaluations
+            raise OutOfBudget("evaluations")
+        self._check_time()
         self.nfev += 1
+
+    def _check_time(self) -> None:
+        if self.deadline < math.inf and time.monotonic() > self.deadline:
+            raise OutOfBudget("time")
 
 
 def checked_vector(value: Any, x: Array, source: str) -> Array:

@@ -5,74 +5,103 @@ from collections.abc import Callable
 from typing import Any
 
 from numopt.backend import Array, Operator, as_array, copy, namespace
-from numopt.derivatives import CentralDifferences, differenced_product
+from numopt.box import Box
+from numopt.derivatives import Differences, complex_step, differenced_product
 from numopt.objectives.base import Objective, checked_matrix, checked_vector
 
 CALIBRATION = 1e-3  # at a minimum only the curvature is left to compare, and it is rough
 
 
 class Smooth(Objective):
-    """`fun`, `jac`, `hess` and `hessp` as `minimize` takes them. None means differences."""
+    """`fun`, `jac`, `hess` and `hessp` as `minimize` takes them.
+
+    A `jac` of "2-point" means forward differences until the first probe, which needs
+    the central ones of "3-point". `first_steps` gives the user's own steps for that same time.
+    """
 
     def __init__(
         self,
         fun: Callable[..., Any],
         x0: Array,
         args: tuple[Any, ...] = (),
-        jac: Callable[..., Any] | bool | None = None,
+        jac: Callable[..., Any] | bool | str = "3-point",
         hess: Callable[..., Any] | None = None,
         hessp: Callable[..., Any] | None = None,
+        box: Box | None = None,
+        first_steps: Callable[[Array], Array] | None = None,
     ) -> None:
-        super().__init__(x0)
+        super().__init__(x0, box)
         self._fun, self._args, self._jac, self._hess, self._hessp = fun, args, jac, hess, hessp
         self._last: tuple[Array, float, Any] = (None, math.nan, None)  # x, f and, if jac=True, g
-        if not jac:
-            self.differences = CentralDifferences(self.value, x0)
-        self._calibrated = False
+        self.has_hessian = hess is not None
+        self._last_gradient: tuple[Array, Array] = (None, None)
+        self._last_hessian: tuple[Array, Operator] = (None, None)
+        if jac in ("2-point", "3-point"):
+            self.differences = Differences(lambda x: self._evaluate(x)[0], x0, box)
+        self._order, self._first_steps = 1 if jac == "2-point" else 2, first_steps
 
     def value(self, x: Array) -> float:
         if x is not self._last[0]:
-            self._count_evaluation()
-            f, g = self._fun(copy(x), *self._args), None
-            if self._jac is True:
-                if not isinstance(f, tuple | list) or len(f) != 2:
-                    raise ValueError("with jac=True, fun must return the pair (f, gradient)")
-                f, g = f[0], checked_vector(f[1], x, "the gradient from fun")
-            self._last = x, _scalar(f), g
+            self._last = x, *self._evaluate(x)
         return self._last[1]
 
     def gradient(self, x: Array) -> Array:
+        if x is not self._last_gradient[0]:
+            self._last_gradient = x, self._differentiate(x)
+        return self._last_gradient[1]
+
+    def _differentiate(self, x: Array) -> Array:
+        self._check_time()
         self.njev += 1
         if callable(self._jac):
             return checked_vector(self._jac(copy(x), *self._args), x, "jac")
+        if self._jac == "cs":
+            return checked_vector(complex_step(self._call, x), x, "fun")
+        f = self.value(x)
         if self.differences is None:
-            self.value(x)
             return self._last[2]
-        if not self._calibrated:
-            self._calibrated = True
-            self.differences.calibrate(x, self.value(x), CALIBRATION)
-        return self.differences.derivative(x)
+        if self._first_steps:
+            return self.differences.derivative(x, f, self._order, self._first_steps(x))
+        if self.njev == 1:
+            self.differences.calibrate(x, f, CALIBRATION)
+        return self.differences.derivative(x, f, self._order)
 
     def best_gradient(self, x: Array, f: float, g: Array) -> Array:
         if self.differences is None:
             return g
         self.njev += 1
+        self._order, self._first_steps, self._last_gradient = 2, None, (None, None)
         self.differences.calibrate(x, f, CALIBRATION)
-        return self.differences.derivative(x, extrapolate=True)
+        return self.differences.derivative(x, f, order=4)
 
     def hessian(self, x: Array, g: Array) -> Operator:
         if self._hess:
-            self.nhev += 1
-            n = x.shape[0]
-            return checked_matrix(self._hess(copy(x), *self._args), (n, n), x, "hess")
+            if x is not self._last_hessian[0]:
+                self.nhev += 1
+                H = checked_matrix(self._hess(copy(x), *self._args), x.shape * 2, x, "hess")
+                self._last_hessian = x, H
+            return self._last_hessian[1]
         if hessp := self._hessp:
 
             def product(v: Array) -> Array:
+                self._check_time()
                 self.nhev += 1
                 return checked_vector(hessp(copy(x), copy(v), *self._args), x, "hessp")
 
             return product
-        return differenced_product(self.gradient, x, g, self._gradient_steps(x))
+        return differenced_product(self._differentiate, x, g, self._gradient_steps(x), self.box)
+
+    def _call(self, x: Array) -> Any:
+        self._count_evaluation()
+        return self._fun(copy(x), *self._args)
+
+    def _evaluate(self, x: Array) -> tuple[float, Array]:
+        returned = self._call(x)
+        if self._jac is not True:
+            return _scalar(returned), None
+        if not isinstance(returned, tuple | list) or len(returned) != 2:
+            raise ValueError("with jac=True, fun must return the pair (f, gradient)")
+        return _scalar(returned[0]), checked_vector(returned[1], x, "the gradient from fun")
 
 
 def _scalar(value: Any) -> float:

@@ -13,7 +13,7 @@ from numopt.backend import (
     like,
     namespace,
 )
-from numopt.derivatives import CentralDifferences, differenced_product
+from numopt.derivatives import Differences, differenced_product
 from numopt.objectives.base import Objective, checked_matrix
 
 CALIBRATION = 1e-7  # an error in J moves the answer, magnified by J's condition number
@@ -35,7 +35,7 @@ class SumOfSquares(Objective):
         if jac is None:
             remedy = "pass a jac that returns a sparse matrix or a LinearOperator"
             check_dense_fits(r.shape[0], x0.shape[0], remedy)
-            self.differences = CentralDifferences(self._evaluate, x0)
+            self.differences = Differences(self._evaluate, x0)
 
     def residuals(self, x: Array) -> Array:
         """r(x)."""
@@ -63,7 +63,7 @@ class SumOfSquares(Objective):
         if self.differences is None:
             return g
         self.differences.calibrate(x, self.residuals(x), CALIBRATION)
-        self._last_jacobian = x, self._differentiate(x, extrapolate=True)
+        self._last_jacobian = x, self._differentiate(x, order=4)
         return self.gradient(x)
 
     def hessian(self, x: Array, g: Array) -> Operator:
@@ -85,9 +85,10 @@ class SumOfSquares(Objective):
             raise ValueError(f"fun returned {self._size} residuals at x0, but now {r.shape[0]}")
         return r
 
-    def _differentiate(self, x: Array, extrapolate: bool = False) -> Operator:
+    def _differentiate(self, x: Array, order: int = 2) -> Operator:
         self.njev += 1
         if self.differences:
-            return self.differences.derivative(x, extrapolate)
+            cached, r = self._last_residuals
+            return self.differences.derivative(x, r if x is cached else self._evaluate(x), order)
         assert self._jac and self._size
         return checked_matrix(self._jac(copy(x)), (self._size, x.shape[0]), x, "jac")

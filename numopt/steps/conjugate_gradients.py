@@ -36,6 +36,7 @@ class ConjugateGradients:
         self.x = namespace(b).zeros_like(b) if x0 is None else copy(x0)
         self.r = copy(b) if x0 is None else b - A(x0)  # the residual b - Ax
         self.nproducts = 0 if x0 is None else 1
+        self.gamma = 0.0  # rᵀM⁻¹r
         self.converged = False
 
     def moves(self, tolerance: float, limit: int) -> Iterator[tuple[Array, float, float]]:
@@ -43,14 +44,15 @@ class ConjugateGradients:
 
         Where pᵀAp is not positive ψ has no minimum along p: α is infinite, and no move follows.
         """
-        p, gamma = None, 0.0
+        p = None
         while True:
             residual_squared = dot(self.r, self.r)
             self.converged = math.sqrt(residual_squared) <= tolerance
             if self.converged or self.nproducts >= limit:
                 return
             z = self.r if self.preconditioner is None else self.preconditioner(self.r)
-            previous, gamma = gamma, residual_squared if z is self.r else dot(self.r, z)
+            previous = self.gamma
+            self.gamma = gamma = residual_squared if z is self.r else dot(self.r, z)
             if not gamma > 0:  # NaN, or a preconditioner that is not positive definite
                 return
             if p is None:
@@ -71,3 +73,17 @@ class ConjugateGradients:
     def value(self) -> float:
         """ψ(x), which costs no product because Ax = b - r."""
         return -(dot(self.x, self.b) + dot(self.x, self.r)) / 2
+
+    @property
+    def ending(self) -> str:
+        """How the moves ended, as the kind of a step."""
+        return "converged" if self.converged else "truncated"
+
+    def warm_start(self, d: Array, least_curvature: float = 0.0) -> None:
+        """Begin at the lowest point along d, if ψ has one. It costs a product."""
+        q = self.A(d)
+        self.nproducts += 1
+        curvature = max(dot(d, q), least_curvature * dot(d, d))
+        if curvature > 0:
+            alpha = dot(self.r, d) / curvature
+            self.x, self.r = axpy(alpha, d, self.x), axpy(-alpha, q, self.r)

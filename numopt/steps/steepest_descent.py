@@ -7,4 +7,4 @@ from numopt.steps.step import Step
 
 def steepest_descent(model: Model) -> Step:
     """p = -g, the minimiser of the model with B = I. The line search must find its length."""
-    return Step(-model.g, -dot(model.g, model.g) / 2, "gradient", has_length=False)
+    return Step(-model.g, -dot(model.g, model.g) / 2, "gradient", is_direction=True)

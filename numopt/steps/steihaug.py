@@ -2,11 +2,12 @@
 
 import math
 
-from numopt.backend import Array, as_product, axpy, dot, norm
+from numopt.backend import as_product, axpy, dot, norm
 from numopt.models import Model
+from numopt.steps.cauchy import cauchy_point
 from numopt.steps.conjugate_gradients import ConjugateGradients
 from numopt.steps.forcing import Forcing
-from numopt.steps.step import Step
+from numopt.steps.step import Step, distance_to_boundary
 
 
 def steihaug_toint(
@@ -16,7 +17,8 @@ def steihaug_toint(
 
     The path starts through the Cauchy point, and both its distance from 0 and its decrease only
     grow (Steihaug 1983; Nocedal & Wright, 2nd ed., Algorithm 7.2). For a positive definite B it
-    gets half the optimal decrease. For an indefinite B there is no such bound.
+    gets half the optimal decrease. For an indefinite B there is no such bound. A preconditioner M
+    makes the region pᵀMp ≤ radius².
 
     Examples
     --------
@@ -25,22 +27,25 @@ def steihaug_toint(
     >>> steihaug_toint(model, 0.5, forcing=constant(0.0)).p.round(4)
     array([-0.4762, -0.1524])
     """
-    g = model.g
-    gradient_norm = norm(g)
-    cg = ConjugateGradients(as_product(model.B), -g)
-    for p, curvature, alpha in cg.moves(
-        forcing(gradient_norm) * gradient_norm, max_products or 10 * g.shape[0]
-    ):
-        tau = distance_to_boundary(cg.x, p, radius)
+    g, gradient_norm = model.g, norm(model.g)
+    cg = ConjugateGradients(as_product(model.B), -g, preconditioner=model.preconditioner)
+    sMs = sMp = pMp = gamma = 0.0  # for the iterate s, and kept without ever applying M
+    limit = max_products or 10 * g.shape[0]
+    for p, curvature, alpha in cg.moves(forcing(gradient_norm) * gradient_norm, limit):
+        if cg.preconditioner:
+            beta, gamma = cg.gamma / (gamma or math.inf), cg.gamma
+            sMp, pMp = beta * sMp, gamma + beta * beta * pMp
+        else:  # those recurrences drift in a long run, so measure where that is possible
+            sMp, pMp = dot(cg.x, p), dot(p, p)
+        tau = distance_to_boundary(sMs, sMp, pMp, radius)
         if alpha >= tau:  # always so along negative curvature, where α is infinite
             value = cg.value() + tau * (tau * curvature / 2 - dot(cg.r, p))
             kind = "boundary" if curvature > 0 else "negative curvature"
-            return Step(axpy(tau, p, cg.x), value, kind, cg.nproducts, on_boundary=True)
-    return Step(cg.x, cg.value(), "converged" if cg.converged else "truncated", cg.nproducts)
-
-
-def distance_to_boundary(s: Array, p: Array, radius: float) -> float:
-    """The τ ≥ 0 with ‖s + τp‖ = radius, in the form that does not cancel when sᵀp ≥ 0."""
-    along, room = dot(s, p), radius * radius - dot(s, s)
-    denominator = along + math.sqrt(along * along + dot(p, p) * max(room, 0.0))
-    return room / denominator if room > 0 and denominator > 0 else 0.0
+            step = Step(axpy(tau, p, cg.x), value, kind, cg.nproducts, True, radius)
+            break
+        sMs, sMp = sMs + alpha * (2 * sMp + alpha * pMp), sMp + alpha * pMp
+    else:
+        step = Step(cg.x, cg.value(), cg.ending, cg.nproducts, False, math.sqrt(abs(sMs)))
+    if step.nproducts > 1 and not dot(g, step.p) < 0:  # only inexact products can cause this
+        return cauchy_point(model, radius)._replace(nproducts=step.nproducts + 1)
+    return step

@@ -3,10 +3,20 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from numopt.backend import Array, dot, eigh, epsilon, like, max_abs, namespace, norm
+from numopt.backend import (
+    Array,
+    dot,
+    eigh,
+    epsilon,
+    identity,
+    like,
+    max_abs,
+    namespace,
+    norm,
+    random_like,
+)
 from numopt.models import Model
+from numopt.objectives import gross_units
 from numopt.steps import ConjugateGradients
 
 DENSE_LIMIT = 100  # up to this many variables the whole Hessian is examined
@@ -23,29 +33,31 @@ class Curvature(NamedTuple):
     stiffness: float  # about how much f changes if every variable changes by its own size
 
 
-def examine(model: Model, scale: Array, f: float, error: float) -> Curvature:
-    """Examine the Hessian, in variables divided by `scale`, at a bounded cost.
+def examine(model: Model, scale: Array, free: Array, f: float, error: float) -> Curvature:
+    """Examine the Hessian, in the `free` variables divided by `scale`, at a bounded cost.
 
     `error` is the gradient's. It would turn a curvature that is nearly as small into a wild step.
     """
     if model.g.shape[0] <= DENSE_LIMIT:
-        return _by_eigenvalues(model, scale, f, error)
-    return _by_conjugate_gradients(model, scale)
+        return _by_eigenvalues(model, scale, free, f, error)
+    return _by_conjugate_gradients(model.restricted(free, model.g), scale, free)
 
 
-def _by_eigenvalues(model: Model, scale: Array, f: float, error: float) -> Curvature:
+def _by_eigenvalues(model: Model, scale: Array, free: Array, f: float, error: float) -> Curvature:
     xp, n = namespace(scale), scale.shape[0]
-    H, g = scale[:, None] * model.matrix() * scale, scale * model.g
+    scale = scale * free
+    H = xp.where(free[:, None] * free > 0, model.matrix(), 0.0)  # it may be infinite at a bound
+    H, g = scale[:, None] * H * scale, scale * model.g
     stiffness = max_abs(H)
     if not 0 < stiffness < math.inf:
-        return Curvature(-scale * g / (abs(f) or 1.0), [], [scale * _random_like(scale)], True, 0.0)
-    H, g = H / stiffness, g / stiffness
+        return Curvature(-scale * g / (abs(f) or 1.0), [], [scale * random_like(scale)], True, 0.0)
+    H, g = H / stiffness + (1 - free) * identity(g), g / stiffness
 
     values, vectors = eigh(H)
     count = int(xp.count_nonzero(values <= FLAT * max(1.0, abs(f) / stiffness)))
     flat = [vectors[:, i] for i in range(min(max(count, 1), 3))]
     if count > 1:  # a cubic term can vanish along every eigenvector, but not along a mixture
-        flat.append(vectors[:, :count] @ _random_like(scale)[:count])
+        flat.append(vectors[:, :count] @ random_like(scale)[:count])
 
     # With a unit diagonal, small eigenvalues are not lost beside large ones.
     tiny = like(xp.finfo(H.dtype).smallest_normal, H)
@@ -60,24 +72,22 @@ def _by_eigenvalues(model: Model, scale: Array, f: float, error: float) -> Curva
     return Curvature(scale * newton, negative, [scale * v for v in flat], is_singular, stiffness)
 
 
-def _by_conjugate_gradients(model: Model, scale: Array) -> Curvature:
+def _by_conjugate_gradients(model: Model, scale: Array, free: Array) -> Curvature:
     """CG on a random right-hand side cannot converge without meeting any negative curvature.
 
     Royer, O'Neill & Wright (2020) bound how soon it does.
     """
-    xp, n = namespace(scale), scale.shape[0]
-    # Only gross differences of size are units: scaling by every |xᵢ| would spoil the conditioning.
-    exponents = xp.log10(scale) - float(xp.mean(xp.log10(scale)))
-    units = 1e6 ** xp.trunc(exponents / 6)
+    n, units = scale.shape[0], gross_units(scale)  # dividing by every |xᵢ| would slow CG down
 
     def product(v: Array) -> Array:
         return units * model.product(units * v)
 
-    negative, flat, rayleigh = [], [], []
-    solves = []
+    negative: list[Array] = []
+    flat: list[Array] = []
+    rayleigh, solves = [], []
     for b, tolerance, limit in (
         (-units * model.g, 1e-6, NEWTON_PRODUCTS),
-        (_random_like(scale), 0.01 / math.sqrt(n), SEARCH_PRODUCTS),
+        (free * random_like(scale), 0.01 / math.sqrt(n), SEARCH_PRODUCTS),
     ):
         length = norm(b)
         cg = ConjugateGradients(product, b / (length or 1.0))
@@ -89,9 +99,5 @@ def _by_conjugate_gradients(model: Model, scale: Array) -> Curvature:
     newton, inverse_iterate = solves
     flat.append(inverse_iterate)  # H⁻¹b leans toward the flattest directions
     stiffness = max(rayleigh, default=0.0) * max_abs(scale / units) ** 2
-    is_singular = not cg.converged or min(rayleigh) <= FLAT * max(rayleigh)
+    is_singular = not cg.converged or min(rayleigh, default=1) <= FLAT * max(rayleigh, default=1)
     return Curvature(newton, negative, flat, is_singular, stiffness)
-
-
-def _random_like(x: Array) -> Array:
-    return like(np.random.default_rng(0).standard_normal(x.shape), x)

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
-from numopt.backend import Array, epsilon, max_abs
+from numopt.backend import Array, epsilon, max_abs, namespace
+from numopt.box import Box, inside
 
 
 class Point(NamedTuple):
@@ -16,7 +17,10 @@ class Point(NamedTuple):
 class Surroundings:
     """f near the point `centre`. Distances are relative to `scale`, the size of each variable."""
 
-    def __init__(self, fun: Callable[[Array], float], centre: Point, scale: Array) -> None:
+    def __init__(
+        self, fun: Callable[[Array], float], centre: Point, scale: Array, box: Box | None
+    ) -> None:
+        self._box = box
         self._fun, self._x, self._f, self._scale = fun, centre.x, centre.f, scale
         self.has_risen = False  # whether f was seen to be higher anywhere
         self.margin = 10 * max(self._noise(), epsilon(centre.x) * abs(centre.f))
@@ -70,17 +74,20 @@ class Surroundings:
 
         After Moré & Wild (2011).
         """
-        spacing = 500 * epsilon(self._x)
-        while spacing < 1e-4 and self._at(6 * spacing * self._scale).f == self._f:
+        spacing, line = 500 * epsilon(self._x), self._scale
+        if self._box:  # toward the side with more room
+            xp, above, below = namespace(line), self._box.upper - self._x, self._x - self._box.lower
+            line = xp.where(above >= below, xp.minimum(line, above), -xp.minimum(line, below))
+        while spacing < 1e-4 and self._at(6 * spacing * line).f == self._f:
             spacing *= 30
-        values = [self._f] + [self._at(k * spacing * self._scale).f for k in range(1, 7)]
+        values = [self._f] + [self._at(k * spacing * line).f for k in range(1, 7)]
         for _ in range(4):
             values = [b - a for a, b in pairwise(values)]
         noise = math.hypot(*values) / math.sqrt(70 * len(values))  # 70 = 1 + 4² + 6² + 4² + 1
         return noise if math.isfinite(noise) else 0.0
 
     def _at(self, step: Array) -> Point:
-        x = self._x + step
+        x = inside(self._box, self._x + step)
         f = self._fun(x)
         return Point(x, f if math.isfinite(f) else math.inf)
 

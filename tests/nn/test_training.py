@@ -26,8 +26,8 @@ def quick(digits, **settings):
 def test_each_method_learns_the_digits(digits, method):
     result = nn.train(CNN4, digits.x_train, digits.y_train, method, progress=False)
     assert nn.accuracy(CNN4, result.x, digits.x_test, digits.y_test) >= 0.97
-    assert np.all(np.diff(result.history["loss"]) <= 0)
-    assert {len(column) for column in result.history.values()} == {result.nit}
+    assert np.all(np.diff(result.history["fun"]) <= 0)
+    assert {len(column) for column in result.history.values()} == {result.nit + 1}
     assert not result.success
     assert "budget" in result.message
 

@@ -60,10 +60,10 @@ def forward(
                 at = first * taps
                 for u in range(size):
                     for i in range(u * pitch, u * pitch + size * depth):
-                        w, tap = load(Channels, packed, at, 0), np.uint64(i)
-                        s0, s1 = axpy(padded[c0 + tap], w, s0), axpy(padded[c1 + tap], w, s1)
-                        s2, s3 = axpy(padded[c2 + tap], w, s2), axpy(padded[c3 + tap], w, s3)
-                        s4, s5 = axpy(padded[c4 + tap], w, s4), axpy(padded[c5 + tap], w, s5)
+                        w, j = load(Channels, packed, at, 0), np.uint64(i)
+                        s0, s1 = axpy(padded[c0 + j], w, s0), axpy(padded[c1 + j], w, s1)
+                        s2, s3 = axpy(padded[c2 + j], w, s2), axpy(padded[c3 + j], w, s3)
+                        s4, s5 = axpy(padded[c4 + j], w, s4), axpy(padded[c5 + j], w, s5)
                         at += width
                 store(s0, sums, p * width, 0)
                 store(s1, sums, (p + 1) * width, 0)

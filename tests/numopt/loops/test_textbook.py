@@ -18,7 +18,7 @@ def run(method, x0=(-1.2, 1.0), **options):
 
 
 def test_pure_newton_is_not_monotone(on):
-    states = run("newton", on([-1.2, 1]), search=1.0, gtol=1e-8)
+    states = run("newton", on([-1.2, 1]), safeguards=False, gtol=1e-8)
     expected = [
         [-1.1752808989, 1.3806741573],
         [0.7631148712, -3.1750338547],
@@ -37,7 +37,7 @@ def test_newton_with_armijo(on):
 
 
 def test_unit_step_gauss_newton(on):
-    states = run("gauss-newton", on([-1.2, 1]), search=1.0)
+    states = run("gauss-newton", on([-1.2, 1]), safeguards=False)
     assert_allclose([on.host(state.x) for state in states[1:3]], [[1, -3.84], [1, 1]], atol=1e-12)
 
 
@@ -48,7 +48,7 @@ def test_gradient_descent_with_a_fixed_step(on):
         on([1, 1]),
         method="gd",
         jac=lambda x: 2 * weights * x,
-        options={"search": 0.05, "maxiter": 3},
+        options={"learning_rate": 0.05, "maxiter": 3},
     )
     assert_allclose(on.host(last.x), [0.729, 0.125])
 

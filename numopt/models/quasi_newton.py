@@ -1,0 +1,65 @@
+"""Quasi-Newton models: curvature learnt from the gradients seen so far."""
+
+from typing import Any
+
+from numopt.backend import Array, Operator, like
+from numopt.models.bfgs import BFGS
+from numopt.models.identity import Differentiable
+from numopt.models.lbfgs import LBFGS
+from numopt.models.quadratic import Model, ModelAt
+from numopt.models.secant import Secant
+
+
+class QuasiNewton(Model):
+    """A model whose B is a `Secant` matrix, which the whole run shares."""
+
+    def __init__(self, g: Array, x: Array, secant: Secant, free: Array | None = None) -> None:
+        super().__init__(g, lambda: self.secant.product, x)
+        self._secant, self.free = secant, free
+
+    @property
+    def secant(self) -> Secant:
+        """The matrix, brought up to date. Only steps ask for it, so trials teach it nothing."""
+        self._secant.observe(self.x, self.g)
+        return self._secant
+
+    def restricted(self, free: Array, g: Array) -> Model:
+        return QuasiNewton(free * g, self.x, self.secant, free)
+
+
+def bfgs_model(objective: Differentiable, *, hess_inv0: Any = None) -> ModelAt:
+    """B is the dense BFGS matrix, starting from the inverse of `hess_inv0` if that is given."""
+    secant = BFGS()
+
+    def model_at(x: Array) -> Model:
+        if secant.is_blank and hess_inv0 is not None:
+            secant.H = like(hess_inv0, x)
+        return QuasiNewton(objective.gradient(x), x, secant)
+
+    return model_at
+
+
+def lbfgs_model(objective: Differentiable, *, maxcor: int = 10) -> ModelAt:
+    """B is the L-BFGS matrix of the last `maxcor` steps."""
+    secant = LBFGS(maxcor)
+    return lambda x: QuasiNewton(objective.gradient(x), x, secant)
+
+
+def strategy_model(strategy: Any, objective: Differentiable) -> ModelAt:
+    """B comes from one of SciPy's `HessianUpdateStrategy` objects, such as SR1."""
+    last: tuple[Array, Array] | None = None
+
+    def curvature(x: Array, g: Array) -> Operator:
+        nonlocal last
+        if last is None:
+            strategy.initialize(x.shape[0], "hess")
+        else:
+            strategy.update(x - last[0], g - last[1])
+        last = x, g
+        return strategy.dot
+
+    def model_at(x: Array) -> Model:
+        g = objective.gradient(x)
+        return Model(g, lambda: curvature(x, g), x)
+
+    return model_at

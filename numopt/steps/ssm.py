@@ -1,0 +1,64 @@
+"""The sequential subspace method: the trust-region subproblem in a few vectors of memory."""
+
+from numopt.backend import Array, norm, random_like
+from numopt.models import Model
+from numopt.steps.forcing import Forcing, constant
+from numopt.steps.steihaug import steihaug_toint
+from numopt.steps.step import Step
+from numopt.steps.subspace import Subspace
+
+
+def ssm(
+    model: Model,
+    radius: float,
+    start: Array | None = None,
+    *,
+    forcing: Forcing,
+    max_products: int | None = None,
+    hard_case: bool = False,
+) -> Step:
+    """Improve the Steihaug-Toint step by solving exactly in a sequence of small subspaces.
+
+    The steps tend to the global solution if each subspace holds the step, its residual and the
+    lowest eigenvector (Hager 2001). Here it holds the last two steps, the last two estimates of
+    that eigenvector, and both residuals, so a round costs two products. A preconditioner acts on
+    the residuals and leaves the region round. Unless `hard_case` is set, a Steihaug-Toint step
+    that ends inside the region is returned as it is.
+    """
+    g, n = model.g, model.g.shape[0]
+    eta, limit = forcing(norm(g)), max_products or min(50 * n, 2000)
+    precondition = model.preconditioner or (lambda v: v)
+    plain = Model(g, lambda: model.B)  # its region is round
+    first = steihaug_toint(
+        plain,
+        radius,
+        forcing=constant(eta),
+        max_products=1 if model.preconditioner else max_products,
+    )
+    if first.kind == "converged" and not hard_case:
+        return first
+
+    space, previous = Subspace(model, capacity=6), []
+    for direction in first.p, start, random_like(g):
+        if direction is not None:
+            space.add(direction)
+    while True:
+        y, sigma, value = space.minimise(radius)
+        mode, theta = space.lowest_mode()
+        p, v = space.vector(y), space.vector(mode)
+        residual, mode_residual = (
+            g + space.shifted_product(y, sigma),
+            space.shifted_product(mode, -theta),
+        )
+        # B + σI ⪰ 0 certifies the solution, so θ need only be known well enough to show that.
+        certified = norm(mode_residual) <= max(1e-4 * abs(theta), 0.01 * (theta + sigma))
+        solved = norm(residual) <= eta * (norm(g) + sigma * radius * hard_case)
+        converged = solved and (certified or not hard_case)
+        if converged or space.nproducts >= limit:
+            break
+        space.keep([y, mode, *map(space.coordinates, previous)])
+        previous = [p, v]
+        if not any([space.add(precondition(residual)), space.add(precondition(mode_residual))]):
+            break
+    kind = "truncated" if not converged else "boundary" if sigma else "converged"
+    return Step(p, value, kind, first.nproducts + space.nproducts, on_boundary=sigma > 0)
