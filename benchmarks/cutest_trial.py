@@ -100,7 +100,9 @@ def run_trial(name: str, f_best: float, bounded: bool, library: str, method: str
     reached = (calls for calls, value in meter.values if value <= floor + 1e-6 * s)
     cost = next(reached) if solved else np.inf
     false_success = bool(success and not f - floor < 1e-3 * s)
-    return Trial(solved, success, false_success, cost, meter.calls.total(), (f - f_best) / s, message)
+    return Trial(
+        solved, success, false_success, cost, meter.calls.total(), (f - f_best) / s, message
+    )
 
 
 @cache

@@ -8,7 +8,7 @@ from numopt.backend import Array, norm
 from numopt.objectives import OutOfBudget
 from numopt.state import State, States
 from numopt.steps import Step
-from numopt.verdict import Judge, Outcome, Status
+from numopt.verdict import Judge, Outcome, Status, outcome
 
 __all__ = ["Observer", "Run"]
 
@@ -26,9 +26,10 @@ class Run:
     maxiter : int
     judge : Judge, optional
         Without one, the run ends only on its budget or when the loop gives up.
-    probe : {"rescue", "judge", "never"}
-        What happens where the method ends. A lower point found by the judge's probe restarts the
-        method, or only denies it success, or is not looked for.
+    probe : {"hasten", "rescue", "judge", "never"}
+        What the judge's probe does where the method ends. With "rescue", a lower point restarts
+        the method; with "judge", it only denies it success. "hasten" is "rescue", and also looks
+        for shortcuts during a long run.
 
     Attributes
     ----------
@@ -46,7 +47,7 @@ class Run:
         x0: Array,
         maxiter: float,
         judge: Judge | None = None,
-        probe: Literal["rescue", "judge", "never"] = "rescue",
+        probe: Literal["hasten", "rescue", "judge", "never"] = "rescue",
     ) -> None:
         self._loop, self.maxiter, self.judge, self._probe = loop, maxiter, judge, probe
         self.state = self.best = State(x0, math.inf, None)
@@ -55,7 +56,7 @@ class Run:
         try:
             self.outcome = yield from self._states()
         except OutOfBudget as cap:
-            self.outcome = _out_of_budget(str(cap))
+            self.outcome = outcome.out_of_budget(str(cap))
 
     def finish(self, *observers: Observer | None) -> Outcome:
         """Run to the end. Each observer sees every state, and may raise StopIteration."""
@@ -65,7 +66,7 @@ class Run:
                 for observer in watching:
                     observer(state)
             except StopIteration:
-                self.outcome = _STOPPED
+                self.outcome = outcome.STOPPED
                 break
         return self.outcome
 
@@ -80,53 +81,34 @@ class Run:
             if ending := _not_finite(state) or (judge and judge.runaway(state)):
                 return ending
 
-            stall, spent = None, state.nit >= self.maxiter
+            stall, lower, spent = None, None, state.nit >= self.maxiter
             if not (judge and judge.looks_finished(state)):
                 if spent:
-                    return _out_of_budget("iterations")
-                try:
-                    state = next(states)._replace(nit=state.nit + 1)
-                    continue
-                except StopIteration as end:
-                    stall = end.value
+                    return outcome.out_of_budget("iterations")
+                if judge and self._probe == "hasten":
+                    lower = judge.shortcut(state)
+                if lower is None:
+                    try:
+                        state = next(states)._replace(nit=state.nit + 1)
+                        continue
+                    except StopIteration as end:
+                        stall = end.value
 
             if judge is None or self._probe == "never":
                 return Outcome(Status.STALLED, f"Ended because {stall or 'progress did'}.")
-            found = judge.probe(state, stall)
+            found = judge.probe(state, stall) if lower is None else lower
             if isinstance(found, Outcome):
                 return found
             if self._probe == "judge":
-                return _NOT_A_MINIMUM
+                return outcome.NOT_A_MINIMUM
             if spent:
-                return _out_of_budget("iterations")
+                return outcome.out_of_budget("iterations")
             states = self._loop(found)
             step = Step(found - state.x, math.nan, "probe")
             state = next(states)._replace(step=step, nit=state.nit + 1)
 
 
-_STOPPED = Outcome(Status.STOPPED, "Stopped: the callback raised StopIteration.")
-_NOT_A_MINIMUM = Outcome(
-    Status.STALLED,
-    "The method ended at a saddle, a maximum or short of a minimum: f is lower nearby. "
-    "Switch the safeguards on to go on from there.",
-)
-
-
-def _out_of_budget(what: str) -> Outcome:
-    return Outcome(
-        Status.OUT_OF_BUDGET,
-        f"Reached the limit on {what}, so no minimum is claimed. "
-        "Raise it, or go on from the x returned.",
-    )
-
-
 def _not_finite(state: State) -> Outcome | None:
     if state.jac is None or (math.isfinite(state.fun) and math.isfinite(norm(state.jac))):
         return None
-    culprit = "The gradient" if math.isfinite(state.fun) else "f"
-    where = f"iteration {state.nit}" if state.nit else "x0"
-    return Outcome(
-        Status.NOT_FINITE,
-        f"{culprit} is NaN or infinite at {where}. Check for overflow, and for x outside the "
-        "domain of f.",
-    )
+    return outcome.not_finite("The gradient" if math.isfinite(state.fun) else "f", state.nit)

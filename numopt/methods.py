@@ -35,6 +35,11 @@ class Method:
         names = frozenset[str]().union(*map(option_names, parts))
         return names if self.preconditioned else names - {"preconditioner"}
 
+    @property
+    def hastened(self) -> bool:
+        """Whether shortcuts may speed it up. Who picks a slow method wants to see it work."""
+        return self.defaults.get("maxiter") != _SLOW["maxiter"]
+
     def assemble(self, objective: Any, options: Mapping[str, Any]) -> Callable[[Array], States]:
         """The method for one run, as a function of the point to start from.
 

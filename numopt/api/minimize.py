@@ -15,6 +15,7 @@ from numopt.methods import Method
 from numopt.observers import History, Progress, observer_for
 from numopt.state import State
 from numopt.verdict import Outcome, Status
+from numopt.verdict.outcome import INTERRUPTED
 
 
 def minimize(
@@ -106,7 +107,7 @@ def minimize(
     except KeyboardInterrupt as interrupt:
         # Raised again, or a loop over many solves could not be interrupted.
         problem.run.state = problem.run.best._replace(nit=problem.run.state.nit)
-        interrupt.result = result_of(_INTERRUPTED)  # type: ignore[attr-defined]
+        interrupt.result = result_of(INTERRUPTED)  # type: ignore[attr-defined]
         interrupt.add_note(
             f"The best point so far has f = {problem.run.best.fun!r}, x = {problem.run.best.x!r}. "
             "It is this exception's `result`; at a prompt, sys.last_value.result."
@@ -181,9 +182,6 @@ def as_scipy_method(method: str | Method | None = None) -> Callable[..., Optimiz
     return call
 
 
-_INTERRUPTED = Outcome(Status.STOPPED, "Interrupted. x is the best point so far.")
-
-
 def _summarise(state: State) -> OptimizeResult:
     jac = math.nan * state.x if state.jac is None else copy(state.jac)
     return OptimizeResult(x=copy(state.x), fun=state.fun, jac=jac, nit=state.nit)
@@ -196,7 +194,7 @@ def _result(problem: Problem, outcome: Outcome) -> OptimizeResult:
     )
     state = run.best._replace(nit=run.state.nit) if diverged else run.state
     result = _summarise(state)
-    if outcome is not _INTERRUPTED:
+    if outcome is not INTERRUPTED:
         objective.deadline = math.inf
         if problem.convention in ("bfgs", "l-bfgs-b"):
             result.hess_inv = inverse_hessian(problem, state)

@@ -96,8 +96,10 @@ def prepare(
             units = natural_units(x, f, objective.gradient(x))
             rescaled = Rescaled(objective, units)
             loop = partial(_in_users_units, row.assemble(rescaled, options), rescaled)
-    guarded = options.get("safeguards", probes)
-    run = Run(loop, x, maxiter, judge, "rescue" if guarded else "judge" if probes else "never")
+    if options.get("safeguards", probes):
+        run = Run(loop, x, maxiter, judge, "hasten" if row.hastened else "rescue")
+    else:
+        run = Run(loop, x, maxiter, judge, "judge" if probes else "never")
     run.state = run.best = run.state._replace(fun=f)
     return Problem(run, objective, row, convention, options, units)
 

@@ -101,8 +101,17 @@ def strong_wolfe(
             if slope * (hi - lo) >= 0:
                 hi, f_hi = lo, f_lo
             lo, f_lo, slope_lo = t, f, slope
-        t = 4 * t if hi == math.inf else _interpolate(lo, f_lo, slope_lo, hi, f_hi)
+        if hi == math.inf:
+            t = _extrapolate(line.slope0, lo, slope_lo)
+        else:
+            t = _interpolate(lo, f_lo, slope_lo, hi, f_hi)
     return lo or None
+
+
+def _extrapolate(slope0: float, t: float, slope: float) -> float:
+    """Where the slope would vanish if it kept changing as it has, within reason."""
+    growth = slope0 / (slope0 - slope) if slope > slope0 else math.inf
+    return t * min(max(growth, 1.1), 100.0)
 
 
 def _interpolate(lo: float, f_lo: float, slope_lo: float, hi: float, f_hi: float) -> float:

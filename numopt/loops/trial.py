@@ -34,5 +34,5 @@ def reduction_ratio(f: float, f_trial: float, predicted: float) -> float:
 
 
 def first_distance(x: Array) -> float:
-    """How far to go when nothing is known: 1, unless x is too large to notice that."""
-    return max(1.0, norm(x) / 100)
+    """How far to go when nothing is known: in the units of x, and not as far as the origin."""
+    return norm(x) / 2 or 1.0

@@ -40,12 +40,14 @@ def trust_region(
         x_trial = inside(box, x + step.p)
         f_trial = fun(x_trial)
         rho = reduction_ratio(f, f_trial, -step.model_value)
+        if rho > eta and not math.isfinite(norm((model_trial := model_at(x_trial)).g)):
+            rho = -math.inf
         if rho < 1 / 4:
             radius /= 4
         elif rho > 3 / 4 and step.on_boundary:
             radius = min(2 * radius, max_trust_radius)
         if rho > eta:
-            x, f, model = x_trial, f_trial, model_at(x_trial)
+            x, f, model = x_trial, f_trial, model_trial
         else:  # the model stays, so a region that still holds this step would only repeat it
             length = step.length or norm(step.p)
             while radius > length:

@@ -27,9 +27,11 @@ class QuasiNewton(Model):
         return QuasiNewton(free * g, self.x, self.secant, free)
 
 
-def bfgs_model(objective: Differentiable, *, hess_inv0: Any = None) -> ModelAt:
+def bfgs_model(
+    objective: Differentiable, *, hess_inv0: Any = None, self_scaling: bool = True
+) -> ModelAt:
     """B is the dense BFGS matrix, starting from the inverse of `hess_inv0` if that is given."""
-    secant = BFGS()
+    secant = BFGS(self_scaling=self_scaling)
 
     def model_at(x: Array) -> Model:
         if secant.is_blank and hess_inv0 is not None:

@@ -38,8 +38,8 @@ class Objective(ABC):
         """∇f(x)."""
 
     @abstractmethod
-    def hessian(self, x: Array, g: Array) -> Operator:
-        """∇²f(x), given g = ∇f(x)."""
+    def hessian(self, x: Array, g: Array, scale: Array = None) -> Operator:
+        """∇²f(x), given g = ∇f(x). Differences take the variables to have the sizes `scale`."""
 
     @abstractmethod
     def best_gradient(self, x: Array, f: float, g: Array) -> Array:
@@ -54,11 +54,11 @@ class Objective(ABC):
         """The size of each variable, which stays positive as it tends to zero."""
         return namespace(x).maximum(abs(x), 1e-3 * self.typical)
 
-    def _gradient_steps(self, x: Array) -> Array:
+    def _gradient_steps(self, x: Array, scale: Array | None) -> Array:
         """Steps for differencing the gradient: longer if that is itself a difference."""
         if self.differences:
             return 4 * self.differences.steps(x)
-        return math.sqrt(epsilon(x)) * self.scale(x)
+        return math.sqrt(epsilon(x)) * (self.scale(x) if scale is None else scale)
 
     def _count_evaluation(self) -> None:
         if self.nfev >= self.max_nfev:

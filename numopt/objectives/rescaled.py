@@ -45,17 +45,15 @@ class Rescaled:
 
 
 def natural_units(x: Array, f: float, g: Array) -> Array:
-    """A size for each variable that changes with its units, and not with those of f."""
-    import os
+    """A size for each variable that changes with its units, and not with those of f.
+
+    |xᵢ| is one such size. The distance over which gᵢ would change f appreciably is another. Either
+    can be far off by accident, so take their geometric mean.
+    """
 
     xp = namespace(x)
-    mode = os.environ.get("UN", "geo")
     typical = xp.where(x == 0, xp.ones_like(x), abs(x))
     if x.shape[0] > EXACT_UNITS_LIMIT:
-        return gross_units(typical)
-    if mode == "x":
-        return typical
-    if mode == "gross":
         return gross_units(typical)
     effect = max_abs(g * x) or abs(f)
     if not 0 < effect < math.inf:

@@ -74,7 +74,7 @@ class Smooth(Objective):
         self.differences.calibrate(x, f, CALIBRATION)
         return self.differences.derivative(x, f, order=4)
 
-    def hessian(self, x: Array, g: Array) -> Operator:
+    def hessian(self, x: Array, g: Array, scale: Array = None) -> Operator:
         if self._hess:
             if x is not self._last_hessian[0]:
                 self.nhev += 1
@@ -89,7 +89,9 @@ class Smooth(Objective):
                 return checked_vector(hessp(copy(x), copy(v), *self._args), x, "hessp")
 
             return product
-        return differenced_product(self._differentiate, x, g, self._gradient_steps(x), self.box)
+        return differenced_product(
+            self._differentiate, x, g, self._gradient_steps(x, scale), self.box
+        )
 
     def _call(self, x: Array) -> Any:
         self._count_evaluation()

@@ -66,11 +66,11 @@ class SumOfSquares(Objective):
         self._last_jacobian = x, self._differentiate(x, order=4)
         return self.gradient(x)
 
-    def hessian(self, x: Array, g: Array) -> Operator:
+    def hessian(self, x: Array, g: Array, scale: Array = None) -> Operator:
         """JᵀJ + Σ rⱼ∇²rⱼ. Only the second term is differenced, so the first keeps its digits."""
         r, J = self.residuals(x), self.jacobian(x)
         second_order = differenced_product(
-            lambda y: self._differentiate(y).T @ r, x, g, self._gradient_steps(x)
+            lambda y: self._differentiate(y).T @ r, x, g, self._gradient_steps(x, scale)
         )
         return lambda v: J.T @ (J @ v) + second_order(v)
 

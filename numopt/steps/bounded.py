@@ -30,7 +30,9 @@ def bounded_step(solve: Callable[..., Step], box: Box, model: Model, *radius: fl
         step = solve(face, *radius)
         nproducts += step.nproducts
         if step.is_direction and not radius:
-            return _projected_direction(step, box, x)
+            if value == 0:  # the line search finds its length, and bends it along the bounds
+                return step._replace(p=xp.where(box.blocks(x, step.p), 0.0, step.p))
+            break
         target = offset + free * step.p
         if bool(xp.all(moves.project(target) == target)):
             if offset_value + step.model_value <= value:
@@ -48,7 +50,9 @@ def bounded_step(solve: Callable[..., Step], box: Box, model: Model, *radius: fl
         face, offset_value = model.restricted(free, g + pull), dot(offset, g + pull / 2)
         nproducts += searched + 1
     length = step.length if step.length and not xp.any(held) else norm(s)
-    return step._replace(p=s, model_value=value, nproducts=nproducts, length=length)
+    return step._replace(
+        p=s, model_value=value, nproducts=nproducts, length=length, is_direction=False
+    )
 
 
 def _projected_search(
@@ -63,9 +67,3 @@ def _projected_search(
             return trial, trial_value, nproducts
         t = 0.0 if t <= first_bound else t / 4 if t / 4 > max(first_bound, 0.01) else first_bound
     return s, value, nproducts
-
-
-def _projected_direction(step: Step, box: Box, x: Array) -> Step:
-    """The line search finds the length of a bare direction, and bends it along the bounds."""
-    xp = namespace(x)
-    return step._replace(p=xp.where(box.blocks(x, step.p), xp.zeros_like(x), step.p))

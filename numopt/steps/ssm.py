@@ -51,7 +51,7 @@ def ssm(
             space.shifted_product(mode, -theta),
         )
         # B + σI ⪰ 0 certifies the solution, so θ need only be known well enough to show that.
-        certified = norm(mode_residual) <= max(1e-4 * abs(theta), 0.01 * (theta + sigma))
+        certified = norm(mode_residual) <= 1e-5 * max(abs(theta), theta + sigma)
         solved = norm(residual) <= eta * (norm(g) + sigma * radius * hard_case)
         converged = solved and (certified or not hard_case)
         if converged or space.nproducts >= limit:

@@ -6,16 +6,20 @@ from typing import TypeAlias
 
 import numpy as np
 
-from numopt.backend import Array, epsilon, norm
+from numopt.backend import Array, epsilon, max_abs, namespace, norm
+from numopt.box import inside
 from numopt.models import Model
 from numopt.objectives import Objective
 from numopt.state import State
-from numopt.verdict.outcome import Outcome, Status
+from numopt.verdict.curvature import DENSE_LIMIT
+from numopt.verdict.outcome import DIVERGED, UNBOUNDED, Outcome
 from numopt.verdict.probe import Probe
+from numopt.verdict.sampling import Point
 
 # A test of the user's: given the last two accepted states, the name of the tolerance they meet.
 Tolerance: TypeAlias = Callable[[State | None, State], str | None]
 
+CHECKPOINT = 30  # iterations between looks for a shortcut
 RUNAWAY = 1e60  # growth of x beyond its start that no change of units explains
 
 
@@ -33,6 +37,7 @@ class Judge:
         self._previous: State | None = None
         self._met: str | None = None
         self._size, self._xtol = norm(objective.x0), math.sqrt(epsilon(objective.x0))
+        self._checkpoint = objective.x0
         self._probes = self._next_probe = 0
         self.model: Model | None = None  # Newton's, at the point last probed
 
@@ -51,27 +56,56 @@ class Judge:
             return False
         if 0 <= previous.fun - state.fun <= self._xtol**1.5 * abs(state.fun):
             return True
+        if abs(state.fun) <= self._xtol**4 * (self._first_value - state.fun):
+            return True
         distance = (state.step_length or 1.0) * norm(state.step.p)
         return distance <= self._xtol * max(norm(state.x), self._size)
+
+    def shortcut(self, state: State) -> Array | None:
+        """Now and then in a long run, a lower point than the method is creeping toward."""
+        checkpoints, between = divmod(state.nit, CHECKPOINT)
+        if between or not checkpoints:
+            return None
+        behind, self._checkpoint, n = self._checkpoint, state.x, state.x.shape[0]
+        if n <= DENSE_LIMIT and checkpoints % (2 + n // 20) == 0:  # a probe costs about n gradients
+            found = self.probe(state, None)
+            if not isinstance(found, Outcome):
+                return found
+        best, stride = Point(None, state.fun), state.x - behind  # or keep going the same way
+        with np.errstate(all="ignore"):
+            for _ in range(30 if norm(stride) else 0):
+                x = inside(self._objective.box, state.x + stride)
+                if not -math.inf < (f := self._objective.value(x)) < best.f:
+                    break
+                best, stride = Point(x, f), 2 * stride
+        return best.x
 
     def runaway(self, state: State) -> Outcome | None:
         """The outcome, if x has left for infinity."""
         if norm(state.x) <= RUNAWAY * max(self._size, 1.0) and state.fun > -1e300:
             return None
-        if state.fun > self._first_value:
-            return Outcome(Status.STALLED, "The iterates diverged. Take shorter steps.")
-        return Outcome(
-            Status.STALLED,
-            "f kept falling as x ran off toward infinity, so it seems to have no minimum. "
-            "Check its sign, and any term that should hold x back.",
-        )
+        return DIVERGED if state.fun > self._first_value else UNBOUNDED
 
     def probe(self, state: State, stall: str | None) -> Outcome | Array:
         """The outcome of the run, or a lower point to go on from."""
         self._probes += 1
         self._next_probe = state.nit + self._probes  # probes are dear, so space out false alarms
         self._previous = None
+        objective, x, decrease = self._objective, state.x, self._first_value - state.fun
+        point, scale = Point(x, state.fun), objective.scale(x)
         with np.errstate(all="ignore"):  # the probe leaves f's comfortable range on purpose
-            probe = Probe(self._objective, state, self._first_value - state.fun)
-            self.model = probe.model
-            return probe.verdict(self._met, stall)
+            probe = Probe(objective, point, state.jac, scale, decrease)
+            self.model, verdict = probe.model, probe.verdict(self._met, stall)
+            if not (isinstance(verdict, Outcome) and probe.curvature.is_singular):
+                return verdict
+            # A variable far below its start was taken for zero. Perhaps it is only small.
+            own_size = namespace(x).where(x == 0, scale, abs(x))
+            if max_abs(scale / own_size) < 1e3 or not self._is_substantial(state):
+                return verdict
+            second = Probe(objective, point, state.jac, own_size, decrease).verdict(
+                self._met, stall
+            )
+        return verdict if isinstance(second, Outcome) else second
+
+    def _is_substantial(self, state: State) -> bool:
+        return abs(state.fun) > self._xtol**2 * (self._first_value - state.fun)

@@ -2,75 +2,77 @@
 
 import math
 
-from numopt.backend import Array, dot, epsilon, max_abs, namespace, norm
+from numopt.backend import Array, dot, epsilon, identity, max_abs, namespace, norm
 from numopt.box import inside
 from numopt.models import Model
 from numopt.objectives import Objective
-from numopt.state import State
+from numopt.verdict import outcome
 from numopt.verdict.curvature import Curvature, examine
-from numopt.verdict.outcome import Outcome, Status
+from numopt.verdict.outcome import MINIMUM, Outcome
 from numopt.verdict.sampling import Point, Surroundings
 
-MINIMUM = Outcome(Status.CONVERGED, "Converged: x is a local minimum to working accuracy.")
-CONSTANT = Outcome(
-    Status.STALLED,
-    "f is constant as far from x0 as was probed, so no minimum is claimed. "
-    "Check that fun uses x, or start where f varies.",
-)
+FAR = 1e5  # growth beyond the start that, with a singular Hessian, means x is leaving for good
+MOST_IDLE = 5  # variables tested for a plateau
 
 
 class Probe:
-    """The examination of one state, whose f is `decrease` below that of the start."""
+    """The examination of a point whose f is `decrease` below that of the start.
 
-    def __init__(self, objective: Objective, state: State, decrease: float) -> None:
-        self._objective, self._decrease = objective, decrease
-        self._x, self._f = x, f = state.x, state.fun
-        self._scale, self._xtol = objective.scale(x), math.sqrt(epsilon(x))
-        g = objective.best_gradient(x, f, state.jac)
+    `g` is the method's gradient there, and `scale` the size that each variable is taken to have.
+    """
+
+    def __init__(
+        self, objective: Objective, point: Point, g: Array, scale: Array, decrease: float
+    ) -> None:
+        self._objective, self._scale, self._decrease = objective, scale, decrease
+        self._x, self._f = x, f = point
+        self._xtol = math.sqrt(epsilon(x))
+        g = objective.best_gradient(x, f, g)
         base = objective.gradient(x) if objective.differences else g  # errors cancel against it
-        self.model = Model(g, lambda: objective.hessian(x, base), x)
-        self._free, self._curvature = self._examine()
-        self._around = Surroundings(objective.value, Point(x, f), self._scale, objective.box)
+        self.model = Model(g, lambda: objective.hessian(x, base, scale), x)
+        self._free, self.curvature = self._examine()
+        self._around = Surroundings(objective.value, point, scale, objective.box)
         if self._has_vanished():
             self._around.margin = max(self._around.margin, 10 * abs(f))
 
     def verdict(self, met: str | None, stall: str | None) -> Outcome | Array:
         """The outcome, or a lower point. `met` names a tolerance of the user's that holds."""
-        around, newton = self._around, self._curvature.newton
-        tolerated = Outcome(Status.CONVERGED, f"Converged: {met} is met.", met)
-        for direction in self._curvature.negative:
-            if lower := around.explore(direction, nearest=1e-12):
-                return lower.x
-        if met and not self._curvature.is_singular and not self._is_drifting():
+        around, curvature = self._around, self.curvature
+        tolerated = outcome.tolerance_met(met) if met and not self._is_drifting() else None
+        if tolerated and not curvature.is_singular:
             return tolerated
 
-        promised = -dot(self.model.g, newton) / 2
-        is_close = self._is_negligible(newton) and promised <= self._xtol**2 * self._decrease
-        if not is_close and promised > around.margin and (lower := around.backtrack(newton)):
-            return tolerated if met and not self._is_drifting() else lower.x
-        for direction in self._suspects():
-            if lower := around.explore(direction, nearest=1e-6):
-                return lower.x
+        promised = self._promise(curvature.cautious)
+        is_close = self._is_negligible(curvature.newton) and (
+            promised <= self._xtol**2 * self._decrease
+        )
+        found = [around.explore(direction, nearest=1e-12) for direction in curvature.negative]
+        if not is_close:
+            steps = [curvature.newton]
+            steps += [curvature.cautious] if promised < self._promise(curvature.newton) else []
+            ahead = [around.backtrack(p) for p in steps if self._promise(p) > around.margin]
+            if tolerated and any(ahead) and not any(found):  # short of a minimum, as was asked
+                return tolerated
+            found += ahead
+        if not any(found):
+            found = [around.explore(direction, nearest=1e-6) for direction in self._suspects()]
+        if any(found):
+            return min(filter(None, found), key=lambda point: point.f).x
 
+        if (doubt := self._doubt()) is not None:
+            return doubt
         if met:
-            return tolerated
-        if not (around.has_risen or self._decrease > 0 or norm(self.model.g) or self._is_held()):
-            return CONSTANT
+            return outcome.tolerance_met(met)
         if is_close:
             return MINIMUM
         if promised <= 10 * around.margin:
             return self._polish()
-        if max_abs(newton / self._scale) <= 10 * self._xtol:
+        if max_abs(curvature.newton / self._scale) <= 10 * self._xtol:
             return MINIMUM
-        return Outcome(
-            Status.STALLED,
-            f"Stalled: {stall or 'progress has ended'}, though the derivatives promise a decrease "
-            f"of {promised:.2g}. Test them with check_derivatives, and check that f is smooth and "
-            "finite around x.",
-        )
+        return outcome.stalled(stall or "progress has ended", promised)
 
     def _examine(self) -> tuple[Array, Curvature]:
-        """The curvature in the variables that no bound holds, and the mask of those."""
+        """The mask of the variables that no bound holds, and the curvature in those."""
         xp, x, box = namespace(self._x), self._x, self._objective.box
         slack, error = self._xtol * self._scale, self._objective.derivative_error
         held = box.blocks(x, -self.model.g, slack) if box else xp.zeros_like(x, dtype=xp.bool)
@@ -82,32 +84,54 @@ class Probe:
             held = held | blocked
         return free, curvature
 
+    def _promise(self, newton: Array) -> float:
+        return -dot(self.model.g, newton) / 2
+
     def _suspects(self) -> list[Array]:
         """Directions in which the model may be wrong about a minimum."""
-        suspects = [self._curvature.newton, *self._curvature.flat]
+        suspects = [self.curvature.newton, *self.curvature.flat]
         if box := self._objective.box:  # was a variable held that could still move?
             xp, downhill = namespace(self._x), -self._scale * (self._scale * self.model.g)
             loose = (self._free == 0) & ~box.blocks(self._x, downhill)
             suspects.append(xp.where(loose, downhill, 0.0))
         return suspects
 
+    def _doubt(self) -> Outcome | Array | None:
+        """Nothing lower was found. Could that be because f has merely gone flat?"""
+        xp, around, curvature = namespace(self._x), self._around, self.curvature
+        is_inert = not (around.has_risen or norm(self.model.g)) and xp.any(self._free > 0)
+        if is_inert and (self._f != 0 or not self._decrease > 0):
+            return outcome.CONSTANT
+        if self._f == 0 or self._has_vanished():
+            return None
+        start = max(max_abs(self._objective.x0), 1.0)
+        if curvature.is_singular and max_abs(self._x) > FAR * start:
+            return outcome.DRIFTED
+        if curvature.diagonal is None:
+            return None
+        effect = curvature.diagonal + abs(self._scale * self.model.g)
+        idle = xp.nonzero((effect <= around.margin) & (self._free > 0))[0]
+        for i in (int(idle[k]) for k in range(min(idle.shape[0], MOST_IDLE))):
+            open_before = around.open_sides
+            if lower := around.explore(self._scale * identity(self._x)[i, :], nearest=1e-2):
+                return lower.x
+            # With no effect at all, it is unused or in a flat-bottomed valley: both are minima.
+            open_sides = around.open_sides - open_before
+            is_unknown = self._objective.differences and open_sides == 1
+            if open_sides and (float(effect[i]) > 0 or is_unknown):
+                return outcome.plateau(i)
+        return None
+
     def _polish(self) -> Outcome | Array:
         """f is too coarse to show the Newton step's gain, but an exact gradient can show it."""
-        objective, newton, weights = (
-            self._objective,
-            self._curvature.newton,
-            self._free * self._scale,
-        )
+        objective, newton = self._objective, self.curvature.cautious
         if objective.differences or self._is_negligible(newton):
             return MINIMUM
-        x = inside(objective.box, self._x + newton)
+        x, weights = inside(objective.box, self._x + newton), self._free * self._scale
         if not objective.value(x) <= self._f + self._around.margin:
             return MINIMUM
         gains = norm(weights * objective.gradient(x)) < norm(weights * self.model.g) / 10
         return x if gains else MINIMUM
-
-    def _is_held(self) -> bool:
-        return bool(namespace(self._x).all(self._free == 0))
 
     def _is_negligible(self, step: Array) -> bool:
         """Whether each variable would keep half its digits, or is zero and would stay so."""
@@ -117,11 +141,12 @@ class Probe:
 
     def _has_vanished(self) -> bool:
         """Whether f is zero in all but name. At a singular minimum it would shrink for ever."""
-        reference = min(self._curvature.stiffness, self._decrease)
-        return self._curvature.is_singular and abs(self._f) <= self._xtol**2 * reference
+        eps = self._xtol**2
+        reference = min(max(self.curvature.stiffness, eps**3 * self._decrease), self._decrease)
+        return self.curvature.is_singular and abs(self._f) <= eps * reference
 
     def _is_drifting(self) -> bool:
         """Whether a variable has grown far beyond its start and is still growing fast."""
         x = self._x
         grown = abs(x) > 10 * self._objective.typical
-        return bool(namespace(x).any(grown & (self._curvature.newton * x > x * x / 10)))
+        return bool(namespace(x).any(grown & (self.curvature.newton * x > x * x / 10)))

@@ -23,6 +23,7 @@ class Surroundings:
         self._box = box
         self._fun, self._x, self._f, self._scale = fun, centre.x, centre.f, scale
         self.has_risen = False  # whether f was seen to be higher anywhere
+        self.open_sides = 0  # how many walks found f level all the way
         self.margin = 10 * max(self._noise(), epsilon(centre.x) * abs(centre.f))
 
     def backtrack(self, step: Array) -> Point | None:
@@ -56,7 +57,10 @@ class Surroundings:
             elif point.f > self._f + margin:
                 self.has_risen = True
                 return self._search_edge(direction, level, t) if level >= 1e-2 else None
+            elif self._box and t > 1 and self._length(point.x - self._x) < level / 2:
+                return None  # the bounds have stopped the walk
             level, t = t, 10 * t
+        self.open_sides += best.x is None
         return None if best.x is None else best
 
     def _search_edge(self, direction: Array, level: float, risen: float) -> Point | None:
