@@ -32,8 +32,9 @@ class Differences:
 
     def __init__(self, fun: Sampled, x0: Array, box: Box | None = None) -> None:
         self._fun, n = fun, x0.shape[0]
-        self._sizes = [abs(float(x0[i])) or 1.0 for i in range(n)]
-        self._ratios = [epsilon(x0) ** (1 / 3)] * n
+        self._usual_ratio = epsilon(x0) ** (1 / 3)
+        self._ratios = [self._usual_ratio] * n  # h is at least this fraction of |xᵢ|
+        self._least = [self._usual_ratio * (abs(float(x0[i])) or 1.0) for i in range(n)]
         self._limits = [
             (float(box.lower[i]), float(box.upper[i])) if box else (-math.inf, math.inf)
             for i in range(n)
@@ -64,10 +65,11 @@ class Differences:
         """Choose each h so that the parabolas through x ± h and x ± 8h agree to `tolerance`."""
         for i, (lower, upper) in enumerate(self._limits):
             if lower < upper:
-                self._ratios[i] *= self._best_multiple(x, f, i, tolerance)
+                self._least[i] = h = self._best_step(x, f, i, tolerance)
+                self._ratios[i] = min(self._usual_ratio, h / (abs(float(x[i])) or h))
 
     def _step(self, x: Array, i: int) -> float:
-        return self._ratios[i] * max(abs(float(x[i])), self._sizes[i])
+        return max(self._ratios[i] * abs(float(x[i])), self._least[i])
 
     def _change(self, x: Array, f: Any, i: int, h: float) -> tuple[Any, float]:
         """f(x + heᵢ) - f, with the h that rounding and the bounds leave. NaN if f is not finite."""
@@ -85,28 +87,31 @@ class Differences:
             return change / taken
         return self._parabola(x, f, i, h)[0] / h
 
-    def _parabola(self, x: Array, f: Any, i: int, h: float) -> tuple[Any, Any]:
+    def _parabola(
+        self, x: Array, f: Any, i: int, h: float, with_even: bool = False
+    ) -> tuple[Any, Any]:
         """The odd and even parts, f′h and f″h²/2, of the change in f over a step h."""
         below, above = float(x[i]) - self._limits[i][0], self._limits[i][1] - float(x[i])
         layouts = [(h, -h)] if min(below, above) >= h else []
         for room, sign in sorted([(above, 1), (below, -1)], reverse=True):
             layouts.append((sign * min(h, room / 2), sign * min(2 * h, room)))
-        odd = even = 0 * f  # for a variable with no room to move
+        odd = even = None
         for layout in layouts:
             (near, a), (far, b) = (self._change(x, f, i, step) for step in layout)
             if a and b and a != b:
-                bend = (far / b - near / a) / (b - a)
-                odd, even = (near / a - bend * a) * h, bend * h * h
+                of_near, of_far = h / a * h / (a - b), h / b * h / (b - a)
+                odd = (-b / h * of_near) * near + (-a / h * of_far) * far
+                even = of_near * near + of_far * far if with_even else None
                 if math.isfinite(_size(odd)):
                     break
-        return odd, even
+        return (0 * f, 0 * f) if odd is None else (odd, even)  # None: it has no room to move
 
-    def _best_multiple(self, x: Array, f: Any, i: int, tolerance: float) -> float:
+    def _best_step(self, x: Array, f: Any, i: int, tolerance: float) -> float:
         h, rounding = self._step(x, i), epsilon(x) * _size(f)
 
         @cache
         def parabola(k: int) -> tuple[Any, Any, float]:
-            odd, even = self._parabola(x, f, i, h * GROWTH**k)
+            odd, even = self._parabola(x, f, i, h * GROWTH**k, with_even=True)
             change = _size(odd) + _size(even)
             return odd, even, change if math.isfinite(change) else math.inf
 
@@ -118,7 +123,7 @@ class Differences:
             return (error + rounding) / change
 
         def may_grow(k: int) -> bool:  # far from x only while f has barely responded
-            near = self._ratios[i] * GROWTH**k < 1e-3
+            near = k <= 2 or h * GROWTH**k < 1e-3 * abs(float(x[i]))
             return parabola(k)[2] <= (math.inf if near else 1e-4 * _size(f))
 
         def may_shrink(k: int) -> bool:
@@ -133,7 +138,7 @@ class Differences:
                     best = k
                 elif mismatch(best) < 0.1 and mismatch(k) > 4 * mismatch(best):
                     break
-        return float(GROWTH) ** best
+        return h * float(GROWTH) ** best
 
 
 def complex_step(fun: Callable[[Array], Any], x: Array) -> Array:

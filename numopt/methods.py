@@ -101,7 +101,8 @@ METHODS = (
     Method("gauss-newton", _RESIDUALS, steps.gauss_newton_step, _SEARCH, "residuals",
            {**_INEXACT, "scaling": True}, unguarded=_UNIT_STEPS),
     Method("lm", _RESIDUALS, steps.levenberg_marquardt_step, loops.levenberg_marquardt,
-           "residuals", {**_INEXACT, "damping_rule": "nielsen", "scaling": True}),
+           "residuals", {**_INEXACT, "scaling": True, "damping_rule": "nielsen",
+                         "initial_damping": 1e-3}),
 )
 # fmt: on
 

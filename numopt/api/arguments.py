@@ -68,11 +68,11 @@ def box(bounds: Any, x: Array) -> Box | None:
         ends = bounds.lb, bounds.ub
     else:
         try:
-            pairs = bounds if is_array(bounds) else np.array(bounds, object)
+            pairs = bounds if is_array(bounds) else np.array(list(bounds), object)
             pairs = namespace(pairs).reshape(pairs, (1, 2)) if pairs.shape == (2,) else pairs
             if pairs.shape[1:] != (2,):
                 raise ValueError(f"they have shape {pairs.shape}")
-        except ValueError as error:
+        except (TypeError, ValueError) as error:
             raise ValueError(f"bounds must be {n} (lower, upper) pairs, but {error}") from None
         ends = pairs[:, 0], pairs[:, 1]
     lower, upper = _bound(ends[0], -math.inf, x), _bound(ends[1], math.inf, x)

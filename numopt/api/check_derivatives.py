@@ -75,24 +75,31 @@ def check_derivatives(
     if not abs(objective.value(x)) < float("inf"):
         raise ValueError(f"fun(x) is {objective.value(x)}; choose an x where it is finite")
 
-    mismatches = []
+    differences = Differences(objective.value, x)
+    differences.calibrate(x, objective.value(x), tolerance=1e-6)
+    steps, mismatches = differences.steps(x), []
     if jac:
-        mismatches += _compare("jac", objective.gradient(x), *_estimate(objective.value, x), rtol)
+        mismatches += _compare(
+            "jac", objective.gradient(x), *_estimate(objective.value, x, steps), rtol
+        )
     if hess or hessp:
         check_dense_fits(x.shape[0], x.shape[0], "check the Hessian of a smaller instance")
-        source = Smooth(objective.value, x) if mismatches else objective
-        estimate = _estimate(source.gradient, x)
+        if jac and not mismatches:
+            estimate = _estimate(objective.gradient, x, steps)
+        else:  # differences of differences need longer steps
+            steps = 20 * steps
+            estimate = _estimate(
+                lambda y: differences.derivative(y, objective.value(y), 4, steps), x, steps
+            )
         for name in checked[bool(jac) :]:
             B = Smooth(fun, x, args, **{name: given[name]}).hessian(x, x)
             mismatches += _compare(name, as_matrix(B, x), *estimate, rtol)
     return DerivativeReport(checked, tuple(mismatches))
 
 
-def _estimate(fun: Callable[[Array], Any], x: Array) -> tuple[Array, Array]:
+def _estimate(fun: Callable[[Array], Any], x: Array, steps: Array) -> tuple[Array, Array]:
     """A derivative, and a bound on its error from two more estimates with other steps."""
     f, differences = fun(x), Differences(fun, x)
-    differences.calibrate(x, f, tolerance=1e-6)
-    steps = differences.steps(x)
     best, *others = (differences.derivative(x, f, 4, k * steps) for k in (1, 1.7, 2.9))
     rounding = epsilon(x) * (abs(f) if isinstance(f, float) else abs(f)[:, None]) / steps
     return best, 10 * (abs(others[0] - best) + abs(others[1] - best) + rounding)

@@ -15,7 +15,7 @@ from numopt.methods import Method
 from numopt.observers import History, Progress, observer_for
 from numopt.state import State
 from numopt.verdict import Outcome, Status
-from numopt.verdict.outcome import INTERRUPTED
+from numopt.verdict.outcome import DIVERGED, INTERRUPTED
 
 
 def minimize(
@@ -189,9 +189,7 @@ def _summarise(state: State) -> OptimizeResult:
 
 def _result(problem: Problem, outcome: Outcome) -> OptimizeResult:
     run, objective = problem.run, problem.objective
-    diverged = (
-        outcome.status in (Status.STALLED, Status.NOT_FINITE) and run.state.fun > run.best.fun
-    )
+    diverged = outcome is DIVERGED or outcome.status == Status.NOT_FINITE
     state = run.best._replace(nit=run.state.nit) if diverged else run.state
     result = _summarise(state)
     if outcome is not INTERRUPTED:

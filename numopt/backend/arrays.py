@@ -7,6 +7,7 @@ import numpy as np
 
 Array: TypeAlias = Any  # a NumPy, CuPy or other array-API array
 
+_NUMPY = np.ndarray, np.generic
 _DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
 
 
@@ -22,16 +23,20 @@ def is_array(x: Any) -> bool:
 
 def namespace(x: Array) -> Any:
     """The array-API namespace of `x`. NumPy is used unwrapped, which is faster."""
-    return np if isinstance(x, np.ndarray | np.generic) else array_api_compat.array_namespace(x)
+    return np if isinstance(x, _NUMPY) else array_api_compat.array_namespace(x)
 
 
 def as_array(x: Any) -> Array:
     """`x` in its own library. Lists, scalars and NumPy's subclasses become plain NumPy arrays."""
-    return x if is_array(x) and namespace(x) is not np else np.asarray(x)
+    if type(x) is np.ndarray or (is_array(x) and namespace(x) is not np):
+        return x
+    return np.asarray(x)
 
 
 def as_floats(x: Any) -> Array:
     """`as_array`, with integers converted to floating point."""
+    if type(x) is np.ndarray and x.dtype.kind == "f":  # the general test costs a microsecond
+        return x
     x = as_array(x)
     xp = namespace(x)
     return xp.astype(x, xp.float64) if xp.isdtype(x.dtype, ("integral", "bool")) else x

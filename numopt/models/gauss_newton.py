@@ -9,7 +9,7 @@ from numopt.models.quadratic import Model, ModelAt
 
 class HasResiduals(Protocol):
     @property
-    def derivative_error(self) -> float: ...
+    def jacobian_error(self) -> float: ...
     def residuals(self, x: Array) -> Array: ...
     def jacobian(self, x: Array) -> Operator: ...
 
@@ -40,5 +40,6 @@ class GaussNewton(Model):
 
 def gauss_newton_model(objective: HasResiduals) -> ModelAt:
     """Linearise the residuals at each point."""
-    error = objective.derivative_error
-    return lambda x: GaussNewton(objective.residuals(x), objective.jacobian(x), error)
+    return lambda x: GaussNewton(
+        objective.residuals(x), objective.jacobian(x), objective.jacobian_error
+    )

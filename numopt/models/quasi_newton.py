@@ -14,7 +14,11 @@ class QuasiNewton(Model):
     """A model whose B is a `Secant` matrix, which the whole run shares."""
 
     def __init__(self, g: Array, x: Array, secant: Secant, free: Array | None = None) -> None:
-        super().__init__(g, lambda: self.secant.product, x)
+        def curvature() -> Operator:
+            secant.observe(x, g)
+            return secant.product
+
+        super().__init__(g, curvature, x)
         self._secant, self.free = secant, free
 
     @property

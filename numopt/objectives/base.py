@@ -26,6 +26,7 @@ class Objective(ABC):
         self.max_nfev = self.deadline = math.inf  # the deadline is on the monotonic clock
         self.differences: Differences | None = None  # set if no gradient was given
         self.has_hessian = False  # whether the user gave hess
+        self._ratio = math.sqrt(epsilon(x0))  # of a step for differencing the gradient, to x
         xp = namespace(x0)
         self.typical = xp.where(x0 == 0, xp.ones_like(x0), abs(x0))  # x0 shows the units
 
@@ -58,7 +59,7 @@ class Objective(ABC):
         """Steps for differencing the gradient: longer if that is itself a difference."""
         if self.differences:
             return 4 * self.differences.steps(x)
-        return math.sqrt(epsilon(x)) * (self.scale(x) if scale is None else scale)
+        return self._ratio * (self.scale(x) if scale is None else scale)
 
     def _count_evaluation(self) -> None:
         if self.nfev >= self.max_nfev:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from numopt.backend import Array, Operator, as_array, copy, namespace
+from numopt.backend import Array, Operator, as_array, copy, epsilon, namespace, norm, random_like
 from numopt.box import Box
 from numopt.derivatives import Differences, complex_step, differenced_product
 from numopt.objectives.base import Objective, checked_matrix, checked_vector
@@ -68,6 +68,8 @@ class Smooth(Objective):
 
     def best_gradient(self, x: Array, f: float, g: Array) -> Array:
         if self.differences is None:
+            if not (self._hess or self._hessp):
+                self._calibrate_products(x, g)
             return g
         self.njev += 1
         self._order, self._first_steps, self._last_gradient = 2, None, (None, None)
@@ -92,6 +94,18 @@ class Smooth(Objective):
         return differenced_product(
             self._differentiate, x, g, self._gradient_steps(x, scale), self.box
         )
+
+    def _calibrate_products(self, x: Array, g: Array) -> None:
+        """Shorten the steps if f varies on a much finer scale than x, as beside a large offset."""
+        scale, usual = self.scale(x), math.sqrt(epsilon(x))
+        direction, self._ratio, coarse = scale * abs(random_like(x)), usual, None
+        for ratio in usual, usual / 1e2, usual / 1e4, usual / 1e6:
+            product = differenced_product(self._differentiate, x, g, ratio * scale, self.box)
+            fine = scale * product(direction)
+            if coarse is not None and norm(coarse - fine) <= 0.05 * norm(fine):
+                self._ratio = 100 * ratio
+                return
+            coarse = fine
 
     def _call(self, x: Array) -> Any:
         self._count_evaluation()

@@ -10,6 +10,7 @@ from numopt.backend import (
     check_dense_fits,
     copy,
     dot,
+    epsilon,
     like,
     namespace,
 )
@@ -27,6 +28,7 @@ class SumOfSquares(Objective):
     ) -> None:
         super().__init__(x0)
         self._fun, self._jac = fun, jac
+        self._order = 1  # forward differences are enough until the first probe
         self._size: int | None = None
         self._last_residuals: tuple[Array, Array] = (None, None)
         self._last_jacobian: tuple[Array, Operator] = (None, None)
@@ -36,6 +38,12 @@ class SumOfSquares(Objective):
             remedy = "pass a jac that returns a sparse matrix or a LinearOperator"
             check_dense_fits(r.shape[0], x0.shape[0], remedy)
             self.differences = Differences(self._evaluate, x0)
+
+    @property
+    def jacobian_error(self) -> float:
+        """The relative error of the Jacobians that it gives now."""
+        is_rough = self.differences and self._order == 1
+        return 10 * epsilon(self.x0) ** 0.5 if is_rough else self.derivative_error
 
     def residuals(self, x: Array) -> Array:
         """r(x)."""
@@ -49,7 +57,7 @@ class SumOfSquares(Objective):
         if x is not self._last_jacobian[0]:
             if self.differences and self.njev == 0:
                 self.differences.calibrate(x, self.residuals(x), CALIBRATION)
-            self._last_jacobian = x, self._differentiate(x)
+            self._last_jacobian = x, self._differentiate(x, self._order)
         return self._last_jacobian[1]
 
     def value(self, x: Array) -> float:
@@ -63,7 +71,7 @@ class SumOfSquares(Objective):
         if self.differences is None:
             return g
         self.differences.calibrate(x, self.residuals(x), CALIBRATION)
-        self._last_jacobian = x, self._differentiate(x, order=4)
+        self._order, self._last_jacobian = 2, (x, self._differentiate(x, order=4))
         return self.gradient(x)
 
     def hessian(self, x: Array, g: Array, scale: Array = None) -> Operator:
@@ -76,6 +84,8 @@ class SumOfSquares(Objective):
 
     def _evaluate(self, x: Array) -> Array:
         r = as_array(self._fun(copy(x)))
+        if r.shape == (self._size,) and r.dtype == x.dtype:
+            return copy(r)
         if r.ndim > 1 or 0 in r.shape or namespace(r).isdtype(r.dtype, "complex floating"):
             raise ValueError(
                 f"fun must return a 1-D array of real residuals, not {r.dtype} of shape {r.shape}"

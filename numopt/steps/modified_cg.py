@@ -40,5 +40,6 @@ def modified_cg(
     limit = max_products or min(2 * g.shape[0], 250)
     for _ in cg.moves(forcing(gradient_norm) * gradient_norm, limit):
         pass
+    cg.A = model.product  # ends the reference cycle, so that its vectors are freed at once
     p = cg.x if dot(g, cg.x) <= 0 else -cg.x  # a warm start can turn it uphill
     return Step(p, model.value(p), cg.ending, cg.nproducts + 1)

@@ -26,7 +26,7 @@ def ssm(
     that ends inside the region is returned as it is.
     """
     g, n = model.g, model.g.shape[0]
-    eta, limit = forcing(norm(g)), max_products or min(50 * n, 2000)
+    eta, limit = forcing(norm(g)), max_products or (5000 if hard_case else min(2 * n + 10, 200))
     precondition = model.preconditioner or (lambda v: v)
     plain = Model(g, lambda: model.B)  # its region is round
     first = steihaug_toint(

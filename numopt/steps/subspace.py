@@ -2,7 +2,7 @@
 
 import math
 
-from numopt.backend import Array, dot, eigh, namespace, norm
+from numopt.backend import Array, as_product, dot, eigh, namespace, norm
 from numopt.models import Model
 from numopt.steps.more_sorensen import solve_dense
 
@@ -17,7 +17,9 @@ class Subspace:
 
     def __init__(self, model: Model, capacity: int, metric: bool = False) -> None:
         xp, g = namespace(model.g), model.g
-        self._model, self._metric = model, model.preconditioner if metric else None
+        # Not the model itself: it may keep this subspace, and a cycle would delay freeing both.
+        self._g, self._product = g, as_product(model.B)
+        self._metric = model.preconditioner if metric else None
         self.capacity, self.size, self.nproducts = capacity, 0, 0
         layers = 3 if self._metric else 2  # MV if there is an M, V and BV
         self._rows = xp.empty((layers, capacity, g.shape[0]), dtype=g.dtype, device=g.device)
@@ -38,7 +40,7 @@ class Subspace:
         if not length > 0:
             return False
         self._rows[0, k, :], self._rows[-2, k, :] = dual / length, v / length
-        self._rows[-1, k, :] = product = self._model.product(v / length)
+        self._rows[-1, k, :] = product = self._product(v / length)
         self._T[k, : k + 1] = self._T[: k + 1, k] = self._rows[-2, : k + 1, :] @ product
         self.size, self.nproducts = k + 1, self.nproducts + 1
         return True
@@ -78,7 +80,7 @@ class Subspace:
 
     def minimise(self, radius: float) -> tuple[Array, float, float]:
         """The exact trust-region step y in the subspace, its multiplier σ and its model value."""
-        T, g = self.matrix(), self.coordinates(self._model.g)
+        T, g = self.matrix(), self.coordinates(self._g)
         y, sigma = solve_dense(T, g, radius, tolerance=1e-10)
         return y, sigma, dot(g, y) + dot(y, T @ y) / 2
 

@@ -1,7 +1,7 @@
 """The verdict: a cheap test after every iteration, and a thorough probe before any success."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ from numopt.models import Model
 from numopt.objectives import Objective
 from numopt.state import State
 from numopt.verdict.curvature import DENSE_LIMIT
-from numopt.verdict.outcome import DIVERGED, UNBOUNDED, Outcome
+from numopt.verdict.outcome import DIVERGED, UNBOUNDED, Outcome, Status
 from numopt.verdict.probe import Probe
 from numopt.verdict.sampling import Point
 
@@ -96,16 +96,23 @@ class Judge:
         with np.errstate(all="ignore"):  # the probe leaves f's comfortable range on purpose
             probe = Probe(objective, point, state.jac, scale, decrease)
             self.model, verdict = probe.model, probe.verdict(self._met, stall)
-            if not (isinstance(verdict, Outcome) and probe.curvature.is_singular):
+            if not isinstance(verdict, Outcome):
                 return verdict
-            # A variable far below its start was taken for zero. Perhaps it is only small.
-            own_size = namespace(x).where(x == 0, scale, abs(x))
-            if max_abs(scale / own_size) < 1e3 or not self._is_substantial(state):
+            if verdict.status == Status.CONVERGED and not probe.curvature.is_singular:
                 return verdict
-            second = Probe(objective, point, state.jac, own_size, decrease).verdict(
-                self._met, stall
-            )
-        return verdict if isinstance(second, Outcome) else second
+            for other in self._other_scales(state, scale):
+                second = Probe(objective, point, state.jac, other, decrease)
+                if not isinstance(lower := second.verdict(self._met, stall), Outcome):
+                    return lower
+        return verdict
 
-    def _is_substantial(self, state: State) -> bool:
-        return abs(state.fun) > self._xtol**2 * (self._first_value - state.fun)
+    def _other_scales(self, state: State, scale: Array) -> Iterator[Array]:
+        """A doubtful verdict may be so only because x0 misled about the size of a variable."""
+        xp, x = namespace(scale), state.x
+        if abs(state.fun) <= self._xtol**2 * (self._first_value - state.fun):
+            return
+        own_size = xp.where(x == 0, scale, abs(x))
+        if max_abs(scale / own_size) > 1e3:  # one that was taken for zero may only be small
+            yield own_size
+        if max_abs(1 / scale) > 1e8:  # one that was taken to be small may have been a zero
+            yield xp.where(scale < 1e-8, 1.0, scale)

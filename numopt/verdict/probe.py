@@ -99,7 +99,8 @@ class Probe:
     def _doubt(self) -> Outcome | Array | None:
         """Nothing lower was found. Could that be because f has merely gone flat?"""
         xp, around, curvature = namespace(self._x), self._around, self.curvature
-        is_inert = not (around.has_risen or norm(self.model.g)) and xp.any(self._free > 0)
+        varies = around.has_risen or norm(self.model.g) or curvature.stiffness > around.margin
+        is_inert = not varies and xp.any(self._free > 0)
         if is_inert and (self._f != 0 or not self._decrease > 0):
             return outcome.CONSTANT
         if self._f == 0 or self._has_vanished():
@@ -110,15 +111,13 @@ class Probe:
         if curvature.diagonal is None:
             return None
         effect = curvature.diagonal + abs(self._scale * self.model.g)
-        idle = xp.nonzero((effect <= around.margin) & (self._free > 0))[0]
+        idle = xp.nonzero((effect <= 1e6 * around.margin) & (self._free > 0))[0]
         for i in (int(idle[k]) for k in range(min(idle.shape[0], MOST_IDLE))):
             open_before = around.open_sides
             if lower := around.explore(self._scale * identity(self._x)[i, :], nearest=1e-2):
                 return lower.x
-            # With no effect at all, it is unused or in a flat-bottomed valley: both are minima.
             open_sides = around.open_sides - open_before
-            is_unknown = self._objective.differences and open_sides == 1
-            if open_sides and (float(effect[i]) > 0 or is_unknown):
+            if open_sides == 1 or (open_sides and float(effect[i]) > 0):  # else it is just unused
                 return outcome.plateau(i)
         return None
 

@@ -41,16 +41,58 @@ def test_unit_step_gauss_newton(on):
     assert_allclose([on.host(state.x) for state in states[1:3]], [[1, -3.84], [1, 1]], atol=1e-12)
 
 
-def test_gradient_descent_with_a_fixed_step(on):
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        ("gd", [0.729, 0.125]),
+        ("momentum", [0.486, -0.73]),
+        ("nesterov", [0.51759, -0.20125]),
+        ("adagrad", [0.887910762, 0.887910758]),
+        ("rmsprop", [0.654358977, 0.654358942]),
+        ("adam", [0.850311696, 0.850311696]),
+    ],
+)
+def test_first_order_rules(on, method, expected):
     weights = on([1, 5])
     *_, last = numopt.iterate(
         lambda x: x @ (weights * x),
         on([1, 1]),
-        method="gd",
+        method=method,
         jac=lambda x: 2 * weights * x,
         options={"learning_rate": 0.05, "maxiter": 3},
     )
-    assert_allclose(on.host(last.x), [0.729, 0.125])
+    assert_allclose(on.host(last.x), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("method", "iterations", "options"),
+    [
+        ("trust-exact", 25, {"initial_trust_radius": 1, "subproblem_tol": 1e-10}),
+        ("trust-ncg", 30, {"initial_trust_radius": 1, "forcing": "superlinear"}),
+        ("modified-cg", 31, {"forcing": "superlinear"}),
+        ("l-bfgs", 35, {}),
+    ],
+)
+def test_reference_iteration_counts(method, iterations, options):
+    """The counts depend on details, such as whether a repeated rejected step is skipped."""
+    last = run(method, gtol=1e-8, **options)[-1]
+    assert abs(last.jac).max() <= 1e-8
+    assert_allclose(last.nit, iterations, rtol=0.2)
+
+
+def test_evolution_never_loses_its_best_and_needs_no_derivative(on):
+    def run(seed):
+        def score(x):
+            return float(np.round(np.abs(on.host(x) - [1, -2]).sum(), 1))
+
+        options = {"seed": seed, "maxiter": 30, "target": 0}
+        return list(numopt.iterate(score, on([3, 3]), method="genetic", options=options))
+
+    states = run(1)
+    assert all(new.fun <= old.fun for old, new in pairwise(states))
+    assert (states[-1].fun, states[-1].nit < 30) == (0, True)
+    assert_allclose(on.host(run(1)[-1].x), on.host(states[-1].x), rtol=0)
+    assert np.any(on.host(run(2)[-1].x) != on.host(states[-1].x))
 
 
 def test_levenberg_marquardt_with_the_classic_rule(on):
