@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint bench bench-cutest clean
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -19,6 +19,9 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/gauss_newton_product.py
 	$(BIN)/python benchmarks/solvers.py
+
+bench-cutest: $(VENV)/has-bench
+	$(BIN)/python benchmarks/cutest.py
 
 clean:
 	rm -rf $(VENV) build

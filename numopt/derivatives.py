@@ -30,11 +30,11 @@ class Differences:
     array([2., 4.])
     """
 
-    def __init__(self, fun: Sampled, x0: Array, box: Box | None = None) -> None:
-        self._fun, n = fun, x0.shape[0]
-        self._usual_ratio = epsilon(x0) ** (1 / 3)
+    def __init__(self, fun: Sampled, sizes: Array, box: Box | None = None) -> None:
+        self._fun, n = fun, sizes.shape[0]
+        self._usual_ratio = epsilon(sizes) ** (1 / 3)
         self._ratios = [self._usual_ratio] * n  # h is at least this fraction of |xᵢ|
-        self._least = [self._usual_ratio * (abs(float(x0[i])) or 1.0) for i in range(n)]
+        self._least = [self._usual_ratio * (abs(float(sizes[i])) or 1.0) for i in range(n)]
         self._limits = [
             (float(box.lower[i]), float(box.upper[i])) if box else (-math.inf, math.inf)
             for i in range(n)
@@ -111,7 +111,12 @@ class Differences:
 
         @cache
         def parabola(k: int) -> tuple[Any, Any, float]:
-            odd, even = self._parabola(x, f, i, h * GROWTH**k, with_even=True)
+            try:
+                odd, even = self._parabola(x, f, i, h * GROWTH**k, with_even=True)
+            except (ArithmeticError, ValueError):  # so long a step may leave the domain of f
+                if k <= 1:
+                    raise
+                return None, None, math.inf
             change = _size(odd) + _size(even)
             return odd, even, change if math.isfinite(change) else math.inf
 

@@ -81,13 +81,13 @@ class Run:
             if ending := _not_finite(state) or (judge and judge.runaway(state)):
                 return ending
 
-            stall, lower, spent = None, None, state.nit >= self.maxiter
+            stall, found, spent = None, None, state.nit >= self.maxiter
             if not (judge and judge.looks_finished(state)):
                 if spent:
                     return outcome.out_of_budget("iterations")
                 if judge and self._probe == "hasten":
-                    lower = judge.shortcut(state)
-                if lower is None:
+                    found = judge.shortcut(state)
+                if found is None:
                     try:
                         state = next(states)._replace(nit=state.nit + 1)
                         continue
@@ -96,7 +96,7 @@ class Run:
 
             if judge is None or self._probe == "never":
                 return Outcome(Status.STALLED, f"Ended because {stall or 'progress did'}.")
-            found = judge.probe(state, stall) if lower is None else lower
+            found = judge.probe(state, stall) if found is None else found
             if isinstance(found, Outcome):
                 return found
             if self._probe == "judge":

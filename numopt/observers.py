@@ -81,7 +81,7 @@ class Progress:
 def observer_for(
     callback: Callable[..., Any] | None, summarise: Callable[[State], OptimizeResult]
 ) -> Callable[[State], object] | None:
-    """Adapt SciPy's ``callback(xk)`` and ``callback(intermediate_result)``, which skip the start."""
+    """Adapt ``callback(xk)`` or ``callback(intermediate_result)``. Neither sees the start."""
     if callback is None:
         return None
     try:

@@ -10,7 +10,7 @@ from numopt import loops
 from numopt.api import scipy_bridge
 from numopt.api.inverse_hessian import inverse_hessian
 from numopt.api.problem import Problem, prepare
-from numopt.backend import copy
+from numopt.backend import Array, copy
 from numopt.methods import Method
 from numopt.observers import History, Progress, observer_for
 from numopt.state import State
@@ -87,7 +87,8 @@ def minimize(
         )
     assert not callable(method)
     problem = prepare(fun, x0, args, method, jac, hess, hessp, bounds, tol, options, probes=True)
-    objective, options, points = problem.objective, problem.options, []
+    objective, options = problem.objective, problem.options
+    points: list[Array] = []
     history = History(lambda: {"nfev": objective.nfev}) if options.get("history") else None
 
     def result_of(outcome: Outcome) -> OptimizeResult:

@@ -11,7 +11,6 @@ from typing import Any
 from numopt import loops, methods, models
 from numopt.api import arguments, conventions
 from numopt.backend import Array, check_dense_fits, cholesky, copy, like, norm
-from numopt.box import inside
 from numopt.driver import Run
 from numopt.methods import Method
 from numopt.objectives import Objective, OutOfBudget, Rescaled, Smooth, SumOfSquares, natural_units
@@ -53,7 +52,7 @@ def prepare(
     """Check the arguments and assemble the run. `probes` says whether to probe by default."""
     x = arguments.starting_point(x0)
     box, n = arguments.box(bounds, x), x.shape[0]
-    x, args = inside(box, x), args if isinstance(args, tuple) else (args,)
+    args = args if isinstance(args, tuple) else (args,)
     strategy, hess = (hess, None) if hasattr(hess, "get_matrix") else (None, hess)
     hess, hessp = arguments.derivative("hess", hess), arguments.derivative("hessp", hessp)
 
@@ -82,6 +81,7 @@ def prepare(
         steps = conventions.difference_steps(options)
         objective = Smooth(fun, x, args, jac, hess, hessp, box, steps)
 
+    x = objective.x0  # inside the bounds
     f = objective.value(x)  # no cap can leave the result without this value
     objective.max_nfev = _limit(options, "maxfev", math.inf, least=1)
     objective.deadline = time.monotonic() + _limit(options, "maxtime", math.inf)

@@ -45,10 +45,17 @@ def bfgs_model(
     return model_at
 
 
-def lbfgs_model(objective: Differentiable, *, maxcor: int = 10) -> ModelAt:
-    """B is the L-BFGS matrix of the last `maxcor` steps."""
-    secant = LBFGS(maxcor)
-    return lambda x: QuasiNewton(objective.gradient(x), x, secant)
+def lbfgs_model(objective: Differentiable, *, maxcor: int | None = None) -> ModelAt:
+    """B is the L-BFGS matrix of the last `maxcor` steps: 10, or up to 20 where they are cheap."""
+    secant: LBFGS | None = None
+
+    def model_at(x: Array) -> Model:
+        nonlocal secant
+        n = x.shape[0]
+        secant = secant or LBFGS(maxcor or (min(max(2 * n, 10), 20) if n <= 1000 else 10))
+        return QuasiNewton(objective.gradient(x), x, secant)
+
+    return model_at
 
 
 def strategy_model(strategy: Any, objective: Differentiable) -> ModelAt:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from numopt.backend import Array, Operator, epsilon, is_array, like, namespace
-from numopt.box import Box
+from numopt.box import Box, inside
 from numopt.derivatives import Differences
 
 
@@ -21,14 +21,17 @@ class Objective(ABC):
     """
 
     def __init__(self, x0: Array, box: Box | None = None) -> None:
-        self.x0, self.box = x0, box
+        self.x0, self.box = inside(box, x0), box
         self.nfev = self.njev = self.nhev = 0
         self.max_nfev = self.deadline = math.inf  # the deadline is on the monotonic clock
         self.differences: Differences | None = None  # set if no gradient was given
         self.has_hessian = False  # whether the user gave hess
         self._ratio = math.sqrt(epsilon(x0))  # of a step for differencing the gradient, to x
         xp = namespace(x0)
-        self.typical = xp.where(x0 == 0, xp.ones_like(x0), abs(x0))  # x0 shows the units
+        # The start shows the units. Where it is zero, the start before clipping or the bounds may.
+        width = box.upper - box.lower if box else xp.ones_like(x0)
+        self.typical = xp.where(x0 == 0, xp.where((width > 0) & (width < 1), width, 1.0), abs(x0))
+        self.typical = xp.where(self.x0 == 0, self.typical, abs(self.x0))
 
     @abstractmethod
     def value(self, x: Array) -> float:
@@ -50,6 +53,17 @@ class Objective(ABC):
     def derivative_error(self) -> float:
         """The relative error of the first derivatives, beyond rounding."""
         return 30 * epsilon(self.x0) ** (2 / 3) if self.differences else 0.0
+
+    def peek(self, x: Array) -> float:
+        """f at a point that no method asked for; +∞ if f is not finite there, or not defined.
+
+        A look around must not crash a run that the method itself would have finished.
+        """
+        try:
+            f = self.value(x)
+        except (ArithmeticError, ValueError):  # as the math module raises them
+            return math.inf
+        return f if math.isfinite(f) else math.inf
 
     def scale(self, x: Array) -> Array:
         """The size of each variable, which stays positive as it tends to zero."""

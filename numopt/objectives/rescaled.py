@@ -54,7 +54,7 @@ def natural_units(x: Array, f: float, g: Array) -> Array:
     xp = namespace(x)
     typical = xp.where(x == 0, xp.ones_like(x), abs(x))
     if x.shape[0] > EXACT_UNITS_LIMIT:
-        return gross_units(typical)
+        return gross_units(typical, chance=0.8)
     effect = max_abs(g * x) or abs(f)
     if not 0 < effect < math.inf:
         return typical
@@ -62,9 +62,14 @@ def natural_units(x: Array, f: float, g: Array) -> Array:
     return xp.sqrt(by_slope) * xp.sqrt(xp.where(x == 0, by_slope, abs(x)))
 
 
-def gross_units(sizes: Array) -> Array:
-    """Sizes with all but their gross differences removed, which are taken to be units."""
+def gross_units(sizes: Array, chance: float) -> Array:
+    """Sizes without the differences that may be accidents. What is left is taken to be units.
+
+    A standard deviation of up to `chance` decades is an accident; normal numbers have 0.48.
+    """
     xp = namespace(sizes)
     exponents = xp.log10(sizes)
     mean = float(xp.mean(exponents))
+    if float(xp.std(exponents)) > chance:
+        return sizes
     return 10**mean * 1e6 ** xp.trunc((exponents - mean) / 6)

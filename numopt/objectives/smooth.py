@@ -37,7 +37,7 @@ class Smooth(Objective):
         self._last_gradient: tuple[Array, Array] = (None, None)
         self._last_hessian: tuple[Array, Operator] = (None, None)
         if jac in ("2-point", "3-point"):
-            self.differences = Differences(lambda x: self._evaluate(x)[0], x0, box)
+            self.differences = Differences(lambda x: self._evaluate(x)[0], self.typical, box)
         self._order, self._first_steps = 1 if jac == "2-point" else 2, first_steps
 
     def value(self, x: Array) -> float:

@@ -38,7 +38,8 @@ def ssm(
     if first.kind == "converged" and not hard_case:
         return first
 
-    space, previous = Subspace(model, capacity=6), []
+    space = Subspace(model, capacity=6)
+    previous: list[Array] = []
     for direction in first.p, start, random_like(g):
         if direction is not None:
             space.add(direction)

@@ -18,8 +18,7 @@ from numopt.models import Model
 from numopt.objectives import gross_units
 from numopt.steps import ConjugateGradients
 
-DENSE_LIMIT = 100  # up to this many variables the whole Hessian is examined
-NEWTON_PRODUCTS = 200  # beyond it, the most products for the Newton step
+NEWTON_PRODUCTS = 200  # without the whole Hessian, the most products for the Newton step
 SEARCH_PRODUCTS = 50  # and for the search for negative curvature
 FLAT = 1e-6  # a curvature below this fraction of the largest may be only error
 
@@ -34,12 +33,17 @@ class Curvature(NamedTuple):
     diagonal: Array | None = None  # the same for each variable alone, where it is known
 
 
+def forms_hessian(n: int, error: float) -> bool:
+    """Whether to examine the whole Hessian. By differences of differences it takes 2n² values."""
+    return n <= (30 if error else 100)
+
+
 def examine(model: Model, scale: Array, free: Array, f: float, error: float) -> Curvature:
     """Examine the Hessian, in the `free` variables divided by `scale`, at a bounded cost.
 
     `error` is the gradient's. It would turn a curvature that is nearly as small into a wild step.
     """
-    if model.g.shape[0] <= DENSE_LIMIT:
+    if forms_hessian(model.g.shape[0], error):
         return _by_eigenvalues(model, scale * free, free, f, error)
     return _by_conjugate_gradients(model.restricted(free, model.g), scale, free)
 
@@ -79,7 +83,8 @@ def _by_conjugate_gradients(model: Model, scale: Array, free: Array) -> Curvatur
 
     Royer, O'Neill & Wright (2020) bound how soon it does.
     """
-    n, units = scale.shape[0], gross_units(scale)  # dividing by every |xᵢ| would slow CG down
+    # Dividing by every |xᵢ| would slow CG down, and zeros in x alone spread them by 1.5 decades.
+    n, units = scale.shape[0], gross_units(scale, chance=1.75)
     negative: list[Array] = []
     flat: list[Array] = []
     rayleigh: list[float] = []

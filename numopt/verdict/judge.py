@@ -11,7 +11,7 @@ from numopt.box import inside
 from numopt.models import Model
 from numopt.objectives import Objective
 from numopt.state import State
-from numopt.verdict.curvature import DENSE_LIMIT
+from numopt.verdict.curvature import forms_hessian
 from numopt.verdict.outcome import DIVERGED, UNBOUNDED, Outcome, Status
 from numopt.verdict.probe import Probe
 from numopt.verdict.sampling import Point
@@ -61,21 +61,22 @@ class Judge:
         distance = (state.step_length or 1.0) * norm(state.step.p)
         return distance <= self._xtol * max(norm(state.x), self._size)
 
-    def shortcut(self, state: State) -> Array | None:
-        """Now and then in a long run, a lower point than the method is creeping toward."""
+    def shortcut(self, state: State) -> Outcome | Array | None:
+        """Now and then in a long run, a lower point than the next step, or an early success."""
         checkpoints, between = divmod(state.nit, CHECKPOINT)
         if between or not checkpoints:
             return None
         behind, self._checkpoint, n = self._checkpoint, state.x, state.x.shape[0]
-        if n <= DENSE_LIMIT and checkpoints % (2 + n // 20) == 0:  # a probe costs about n gradients
+        is_small = forms_hessian(n, self._objective.derivative_error)
+        if is_small and checkpoints % (2 + n // 20) == 0:  # a probe costs about n gradients
             found = self.probe(state, None)
-            if not isinstance(found, Outcome):
+            if not isinstance(found, Outcome) or found.status == Status.CONVERGED:
                 return found
         best, stride = Point(None, state.fun), state.x - behind  # or keep going the same way
         with np.errstate(all="ignore"):
             for _ in range(30 if norm(stride) else 0):
                 x = inside(self._objective.box, state.x + stride)
-                if not -math.inf < (f := self._objective.value(x)) < best.f:
+                if not (f := self._objective.peek(x)) < best.f:
                     break
                 best, stride = Point(x, f), 2 * stride
         return best.x
@@ -93,16 +94,17 @@ class Judge:
         self._previous = None
         objective, x, decrease = self._objective, state.x, self._first_value - state.fun
         point, scale = Point(x, state.fun), objective.scale(x)
+        context = self._met, stall, self._tolerance is not None
         with np.errstate(all="ignore"):  # the probe leaves f's comfortable range on purpose
             probe = Probe(objective, point, state.jac, scale, decrease)
-            self.model, verdict = probe.model, probe.verdict(self._met, stall)
+            self.model, verdict = probe.model, probe.verdict(*context)
             if not isinstance(verdict, Outcome):
                 return verdict
             if verdict.status == Status.CONVERGED and not probe.curvature.is_singular:
                 return verdict
             for other in self._other_scales(state, scale):
                 second = Probe(objective, point, state.jac, other, decrease)
-                if not isinstance(lower := second.verdict(self._met, stall), Outcome):
+                if not isinstance(lower := second.verdict(*context), Outcome):
                     return lower
         return verdict
 

@@ -41,6 +41,11 @@ CONSTANT = Outcome(
     "f is constant as far from x as was probed, so no minimum is claimed. "
     "Check that fun uses x, or start where f varies.",
 )
+KINK = Outcome(
+    Status.STALLED,
+    "f has a kink at x, where derivatives cannot tell whether it is a minimum. Smooth any abs or "
+    "max in f, or try a method without derivatives, such as 'nelder-mead'.",
+)
 NOT_A_MINIMUM = Outcome(
     Status.STALLED,
     "The method ended at a saddle, a maximum or short of a minimum: f is lower nearby. "

@@ -31,21 +31,24 @@ class Probe:
         base = objective.gradient(x) if objective.differences else g  # errors cancel against it
         self.model = Model(g, lambda: objective.hessian(x, base, scale), x)
         self._free, self.curvature = self._examine()
-        self._around = Surroundings(objective.value, point, scale, objective.box)
+        self._around = Surroundings(objective.peek, point, scale, objective.box)
         if self._has_vanished():
             self._around.margin = max(self._around.margin, 10 * abs(f))
 
-    def verdict(self, met: str | None, stall: str | None) -> Outcome | Array:
-        """The outcome, or a lower point. `met` names a tolerance of the user's that holds."""
+    def verdict(self, met: str | None, stall: str | None, exacting: bool) -> Outcome | Array:
+        """The outcome, or a lower point.
+
+        `met` names a tolerance of the user's that holds. If they set one, the probe is `exacting`:
+        only that tolerance or the limit of precision will do.
+        """
         around, curvature = self._around, self.curvature
         tolerated = outcome.tolerance_met(met) if met and not self._is_drifting() else None
         if tolerated and not curvature.is_singular:
             return tolerated
 
         promised = self._promise(curvature.cautious)
-        is_close = self._is_negligible(curvature.newton) and (
-            promised <= self._xtol**2 * self._decrease
-        )
+        is_negligible = not exacting and self._is_negligible(curvature.newton)
+        is_close = is_negligible and promised <= self._xtol**2 * self._decrease
         found = [around.explore(direction, nearest=1e-12) for direction in curvature.negative]
         if not is_close:
             steps = [curvature.newton]
@@ -63,10 +66,12 @@ class Probe:
             return doubt
         if met:
             return outcome.tolerance_met(met)
+        if self._x.shape[0] > 1 and around.has_kink():  # alone, a variable has only two ways to go
+            return outcome.KINK
         if is_close:
             return MINIMUM
-        if promised <= 10 * around.margin:
-            return self._polish()
+        if promised <= 10 * around.margin + self._error_of_promise():
+            return MINIMUM if is_negligible else self._polish(2 if exacting else 10)
         if max_abs(curvature.newton / self._scale) <= 10 * self._xtol:
             return MINIMUM
         return outcome.stalled(stall or "progress has ended", promised)
@@ -87,6 +92,13 @@ class Probe:
     def _promise(self, newton: Array) -> float:
         return -dot(self.model.g, newton) / 2
 
+    def _error_of_promise(self) -> float:
+        """How much of the promised decrease may be the noise in a differenced gradient."""
+        if self._objective.differences is None:
+            return 0.0
+        steps = self._objective.differences.steps(self._x)
+        return self._around.margin * dot(abs(self.curvature.cautious), 1 / steps) / 10
+
     def _suspects(self) -> list[Array]:
         """Directions in which the model may be wrong about a minimum."""
         suspects = [self.curvature.newton, *self.curvature.flat]
@@ -104,7 +116,7 @@ class Probe:
         if is_inert and (self._f != 0 or not self._decrease > 0):
             return outcome.CONSTANT
         if self._f == 0 or self._has_vanished():
-            return None
+            return outcome.DRIFTED if curvature.is_singular and self._fades_away() else None
         start = max(max_abs(self._objective.x0), 1.0)
         if curvature.is_singular and max_abs(self._x) > FAR * start:
             return outcome.DRIFTED
@@ -121,15 +133,35 @@ class Probe:
                 return outcome.plateau(i)
         return None
 
-    def _polish(self) -> Outcome | Array:
+    def _fades_away(self) -> bool:
+        """Whether f is this near zero only as e⁻ˣ is: far out, on the way to no minimum."""
+        around, path = self._around, self._x - self._objective.x0
+        open_before = around.open_sides
+        around.explore(path, nearest=1e-2)
+        if around.open_sides == open_before:
+            return False
+
+        def along(t: float) -> float:
+            return abs(self._objective.peek(inside(self._objective.box, self._x + t * path)))
+
+        # A hinge is truly zero, and leaves zero abruptly. An underflow leaves it by 1e-320.
+        zero, positive = 1.0, -1.0
+        if along(zero) != 0:
+            return True
+        for _ in range(50):
+            t = (zero + positive) / 2
+            zero, positive = (t, positive) if along(t) == 0 else (zero, t)
+        return along(positive) < 1e-200 * self._decrease
+
+    def _polish(self, least_gain: float) -> Outcome | Array:
         """f is too coarse to show the Newton step's gain, but an exact gradient can show it."""
         objective, newton = self._objective, self.curvature.cautious
-        if objective.differences or self._is_negligible(newton):
+        if objective.differences:
             return MINIMUM
         x, weights = inside(objective.box, self._x + newton), self._free * self._scale
-        if not objective.value(x) <= self._f + self._around.margin:
+        if not objective.peek(x) <= self._f + self._around.margin:
             return MINIMUM
-        gains = norm(weights * objective.gradient(x)) < norm(weights * self.model.g) / 10
+        gains = norm(weights * objective.gradient(x)) < norm(weights * self.model.g) / least_gain
         return x if gains else MINIMUM
 
     def _is_negligible(self, step: Array) -> bool:

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from numopt.backend import Array, epsilon, max_abs, namespace
+from numopt.backend import Array, epsilon, max_abs, namespace, random_like
 from numopt.box import Box, inside
 
 
@@ -15,7 +15,10 @@ class Point(NamedTuple):
 
 
 class Surroundings:
-    """f near the point `centre`. Distances are relative to `scale`, the size of each variable."""
+    """f near the point `centre`. Distances are relative to `scale`, the size of each variable.
+
+    `fun` gives +∞ where f is not finite.
+    """
 
     def __init__(
         self, fun: Callable[[Array], float], centre: Point, scale: Array, box: Box | None
@@ -45,6 +48,23 @@ class Surroundings:
             return None
         return self._walk(direction / length, nearest) or self._walk(direction / -length, nearest)
 
+    def has_kink(self) -> bool:
+        """Whether f has a crease here, across which differences would report a false curvature.
+
+        f(x + d) - 2f(x) + f(x - d) falls a hundredfold when d does tenfold if f is smooth, and
+        tenfold at a crease. A smooth f may only look creased from afar, so then look closer.
+        """
+        d = 1e-4 * self._scale * random_like(self._scale)
+        if self._box:
+            room = namespace(d).minimum(self._box.upper - self._x, self._x - self._box.lower)
+            d = namespace(d).where(abs(d) < room, d, 0.0)
+        bends = (self._at(d / 10**k).f - 2 * self._f + self._at(-d / 10**k).f for k in range(10))
+        resolved = takewhile(lambda bend: 100 * self.margin < abs(bend) < math.inf, bends)
+        ratios = (coarse / fine for coarse, fine in pairwise(resolved))
+        if not 5 < next(ratios, 100) < 20:
+            return False
+        return not any(50 < a < 200 and 50 < b < 200 for a, b in pairwise(ratios))
+
     def _walk(self, direction: Array, start: float) -> Point | None:
         best, level, t = Point(None, self._f), 0.0, start
         while t < 1e15:
@@ -65,12 +85,15 @@ class Surroundings:
 
     def _search_edge(self, direction: Array, level: float, risen: float) -> Point | None:
         """f is level for a long way, then higher. A valley may lie where the plateau ends."""
+        is_wall = True  # f is level up to where it stops being finite
         for _ in range(12):
             t = (level + risen) / 2
             point, margin = self._at(t * direction), self.margin * max(1.0, t)
             if point.f < self._f - margin:
                 return point
             level, risen = (t, risen) if point.f <= self._f + margin else (level, t)
+            is_wall = is_wall and not self._f + margin < point.f < math.inf
+        self.open_sides += is_wall and self._at(risen * direction).f == math.inf
         return None
 
     def _noise(self) -> float:
@@ -92,8 +115,7 @@ class Surroundings:
 
     def _at(self, step: Array) -> Point:
         x = inside(self._box, self._x + step)
-        f = self._fun(x)
-        return Point(x, f if math.isfinite(f) else math.inf)
+        return Point(x, self._fun(x))
 
     def _length(self, step: Array) -> float:
         return max_abs(step / self._scale)

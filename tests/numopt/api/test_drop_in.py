@@ -168,6 +168,21 @@ def test_a_tolerance_ends_the_run_where_it_is_first_met(method):
 
 
 @pytest.mark.parametrize("method", SHARED)
+@pytest.mark.parametrize("offset", [0, 100])
+def test_a_tolerance_tighter_than_the_default_is_pursued(method, offset):
+    for gtol in 1e-11, 0:  # the second is out of reach, but the minimum is still a success
+        result = minimize(
+            lambda x: offset + rosen(x),
+            [0.3, -0.4, 2],
+            method=method,
+            options={"gtol": gtol},
+            **derivatives(method),
+        )
+        assert result.success
+        assert abs(result.jac).max() <= 1e-11
+
+
+@pytest.mark.parametrize("method", SHARED)
 def test_callbacks_and_budgets(method):
     points, results = [], []
 

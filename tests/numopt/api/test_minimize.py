@@ -45,6 +45,13 @@ def test_each_fast_method_solves_rosenbrock(on, method, derivatives):
     assert_allclose(on.host(result.x), 1, atol=1e-6)
 
 
+@pytest.mark.parametrize("n", [40, 120])
+def test_many_variables_without_derivatives(n):
+    result = numopt.minimize(rosenbrock, np.full(n, 0.9))
+    assert result.success
+    assert_allclose(result.x, 1, atol=1e-6)
+
+
 @pytest.mark.parametrize("method", ["gd", "trust-cauchy"])
 def test_slow_methods_are_left_slow_but_arrive(method):
     result = numopt.minimize(x0=[-1.2, 1], method=method, **exact(rosenbrock))

@@ -4,6 +4,8 @@ A success must always be right, and every problem that has a minimum must be sol
 options. This runs on every method that does not need a learning rate or residuals.
 """
 
+import math
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -323,6 +325,75 @@ def test_large_offsets(how, where):
 def test_a_start_whose_size_is_an_accident(how, size):
     res = run(how, bowl(), [size, 1.0])
     check(res, res.x, CENTRE)
+
+
+@over(BOUNDED)
+def test_a_start_clipped_to_zero_still_shows_its_units(how):
+    f, g, h = bowl(unit=(1e-8, 1e-8))
+    res = run(how, (f, g, h), [-1e-8, -1e-8], bounds=[(0, 5e-8)])
+    check(res, res.x / 1e-8, CENTRE)
+
+
+@over(EVERY)
+def test_a_quartic_minimum_that_rounding_makes_flat(how):
+    problem = (
+        lambda x: 1 + (x + 0.18) ** 4,
+        lambda x: 4 * (x + 0.18) ** 3,
+        lambda x: 12 * (x + 0.18) ** 2,
+    )
+    res = run(how, problem, [-0.46])
+    check(res, res.x, [-0.18], atol=1e-3)
+
+
+@over(EVERY)
+@over([0.0, 7.0], "offset")
+def test_a_kink_is_not_mistaken_for_a_minimum(how, offset):
+    """The valley floor is a crease, on which smooth methods jam. May fail."""
+    problem = (
+        lambda x: offset + 8 * abs(x[1] - x[0] ** 2) + (1 - x[0]) ** 2,
+        lambda x: 8 * np.sign(x[1] - x[0] ** 2) * np.array([-2 * x[0], 1]) - [2 * (1 - x[0]), 0],
+        lambda x: np.diag([2 - 16 * np.sign(x[1] - x[0] ** 2), 0]),
+    )
+    res = run(how, problem, [-1.2, 1.0], options={"maxfev": 20_000})
+    check(res, res.x, [1, 1], must_solve=False, atol=1e-2)
+
+
+@over(["default", "default/nojac", "l-bfgs-b", "newton", "trust-ncg"])
+def test_a_loss_that_fades_to_zero_has_no_minimum_but_a_hinge_has(how):
+    margins = np.random.default_rng(0).normal(size=(30, 2))
+    margins *= np.sign(margins.sum(axis=1))[:, None]  # separable
+    logistic = (
+        lambda w: np.logaddexp(0, -margins @ w).sum(),
+        lambda w: -1 / (1 + np.exp(margins @ w)) @ margins,
+        None,
+    )
+    assert not run(how, logistic, [0.0, 0.0]).success
+    assert not run(how, (lambda x: np.exp(-x), lambda x: -np.exp(-x), None), [0.0]).success
+    hinge = (
+        lambda w: np.sum(np.maximum(1 - margins @ w, 0) ** 2),
+        lambda w: -2 * np.maximum(1 - margins @ w, 0) @ margins,
+        None,
+    )
+    res = run(how, hinge, [0.0, 0.0])
+    check(res, res.fun, 0, atol=1e-12)
+
+
+def test_looking_around_does_not_crash_a_function_that_raises_far_away():
+    res = numopt.minimize(lambda x: math.exp(x[0]) - 2 * x[0] + 0 * math.exp(x[1]), [0.0, 0.0])
+    check(res, res.x[0], math.log(2))
+
+
+@over([2, 4, 10], "decades")
+def test_many_variables_each_in_its_own_unit(decades):
+    rng = np.random.default_rng(0)
+    unit = 10 ** rng.uniform(-decades, decades, 700)
+    f = numopt.functions.rosenbrock
+    res = numopt.minimize(
+        lambda x: f(x / unit),
+        unit * rng.uniform(0.8, 1.2, 700),
+        jac=lambda x: f.grad(x / unit) / unit,
+    )
+    check(res, res.x / unit, 1)
 
 
 @over(EVERY)

@@ -25,7 +25,11 @@ def test_modified_cg_reference(on):
     assert_allclose(on.host(first.p), [-1, -1])
     assert_allclose(on.host(steps.modified_cg(model, 0.5**0.5, **EXACT).p), [-28 / 13, -16 / 13])
     counter_example = Model(on([-1, 1]), lambda: on(np.diag([-1e6, 1e6])))
-    assert_allclose(steps.modified_cg(counter_example, 1.0, max_products=2, **EXACT).model_value, -5.656854, 1e-6)
+    assert_allclose(
+        steps.modified_cg(counter_example, 1.0, max_products=2, **EXACT).model_value,
+        -5.656854,
+        1e-6,
+    )
 
 
 @given(seed=seeds, damping=st.floats(0.01, 10), warm=st.booleans())
