@@ -16,7 +16,8 @@ T = TypeVar("T")
 HOST_CHUNK_BYTES = 2**22  # of activations; a chunk's temporaries then stay in the cache
 DEVICE_CHUNK_BYTES = 2**26  # a GPU wants few, large launches
 
-_all_cores = threading.RLock()
+_limit_lock = threading.Lock()
+_limits: list[Any] = []
 
 
 class Chunks:
@@ -68,8 +69,14 @@ class Chunks:
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
     """Two thread pools that compete for the same cores are slower than one."""
-    with _all_cores, _blas().limit(limits=1):
+    with _limit_lock:  # the limit is global, so overlapping users must share one
+        _limits.append(None if _limits else _blas().limit(limits=1))
+    try:
         yield
+    finally:
+        with _limit_lock:
+            if (limit := _limits.pop()) is not None:
+                limit.restore_original_limits()
 
 
 def _total(terms: Iterator[Sequence[Array]]) -> list[Array]:

@@ -22,6 +22,13 @@ from numopt.verdict import Judge
 
 DENSE_DEFAULT_LIMIT = 500  # variables up to which the default method keeps a matrix
 _RUN_OPTIONS = {"maxiter", "maxfev", "maxtime", "safeguards", "history", "progress", "step"}
+_IN_USERS_UNITS = {
+    "hess_inv0",
+    "preconditioner",
+    "step",
+    "initial_trust_radius",
+    "max_trust_radius",
+}
 
 
 @dataclass(frozen=True)
@@ -91,7 +98,7 @@ def prepare(
     else:
         judge = Judge(objective, conventions.tolerance(convention, options, box))
     units, loop = 1.0, row.assemble(objective, options)
-    if method is None and "hess_inv0" not in options:
+    if method is None and not _IN_USERS_UNITS & options.keys():
         with suppress(OutOfBudget):  # the run will meet the same cap, and report it
             units = natural_units(x, f, objective.gradient(x))
             rescaled = Rescaled(objective, units)

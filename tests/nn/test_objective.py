@@ -1,9 +1,11 @@
 import multiprocessing
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 import scipy.special
+import threadpoolctl
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nn
@@ -133,6 +135,13 @@ def test_a_forked_process_gets_its_own_threads():
     results = context.Queue()
     context.Process(target=lambda: results.put(value_of_a_large_batch()), daemon=True).start()
     assert results.get(timeout=60) == expected
+
+
+def test_concurrent_users_get_their_results_and_their_blas_threads_back():
+    expected, before = value_of_a_large_batch(), threadpoolctl.threadpool_info()
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(lambda _: value_of_a_large_batch(), range(9))) == {expected}
+    assert threadpoolctl.threadpool_info() == before
 
 
 def test_cross_entropy_survives_huge_outputs():
