@@ -51,7 +51,7 @@ def identity(x: Array) -> Array:
 
 def cholesky(matrix: Array) -> Array | None:
     """The lower-triangular L with LLᵀ = matrix, or None if it is not positive definite."""
-    if _is_double(matrix):
+    if _is_double(matrix) and len(matrix) < 100:  # beyond that, use the same threads as NumPy
         factor, info = lapack.dpotrf(matrix, lower=True)
         return factor if info == 0 else None
     try:
