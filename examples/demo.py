@@ -10,7 +10,7 @@ import numopt
 from numopt.functions import rastrigin, rosenbrock
 
 METHODS = ["newton", "newton-cg", "trust-cauchy", "trust-ncg", "gd", "gauss-newton", "lm"]
-PROBLEMS = {"Rosenbrock": (rosenbrock, [-1.2, 1.0]), "Rastrigin": (rastrigin, [1.35, -0.7])}
+PROBLEMS = {"Rosenbrock": (rosenbrock, [-1.2, 1.0]), "Rastrigin": (rastrigin, [1.47, -2.4])}
 PICTURE = Path("build/paths.png")
 
 
