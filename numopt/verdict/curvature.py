@@ -17,6 +17,7 @@ from numopt.backend import (
 from numopt.models import Model
 from numopt.objectives import gross_units
 from numopt.steps import ConjugateGradients
+from numopt.verdict.valley import Valley
 
 NEWTON_PRODUCTS = 200  # without the whole Hessian, the most products for the Newton step
 SEARCH_PRODUCTS = 50  # and for the search for negative curvature
@@ -31,6 +32,7 @@ class Curvature(NamedTuple):
     is_singular: bool  # whether it fails to be clearly positive definite in any units
     stiffness: float  # about how much f changes if every variable changes by its own size
     diagonal: Array | None = None  # the same for each variable alone, where it is known
+    valley: Valley | None = None  # if H is singular along one, and known in full
 
 
 def forms_hessian(n: int, error: float) -> bool:
@@ -75,7 +77,14 @@ def _by_eigenvalues(model: Model, scale: Array, free: Array, f: float, error: fl
     guarded = xp.maximum(sizes, abs(slopes) * xp.max(abs(vectors), axis=0))
     newton, cautious = (-scale * (vectors @ (slopes / s)) for s in (sizes, guarded))
     negative = [scale * vectors[:, 0]] if lowest < 0 else []
-    return Curvature(newton, cautious, negative, flat, lowest <= FLAT, stiffness, diagonal)
+
+    def to_floor(gradient: Array) -> Array:
+        stiff = xp.where(values > FLAT, values, math.inf)
+        return -scale * (vectors @ (scale * gradient / stiffness @ vectors / stiff))
+
+    is_singular, floor = lowest <= FLAT, scale * vectors[:, 0] / max_abs(vectors[:, 0])
+    valley = Valley(floor, to_floor) if is_singular else None
+    return Curvature(newton, cautious, negative, flat, is_singular, stiffness, diagonal, valley)
 
 
 def _by_conjugate_gradients(model: Model, scale: Array, free: Array) -> Curvature:

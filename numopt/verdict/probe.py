@@ -10,6 +10,7 @@ from numopt.verdict import outcome
 from numopt.verdict.curvature import Curvature, examine
 from numopt.verdict.outcome import MINIMUM, Outcome
 from numopt.verdict.sampling import Point, Surroundings
+from numopt.verdict.valley import follow
 
 FAR = 1e5  # growth beyond the start that, with a singular Hessian, means x is leaving for good
 MOST_IDLE = 5  # variables tested for a plateau
@@ -32,8 +33,9 @@ class Probe:
         self.model = Model(g, lambda: objective.hessian(x, base, scale), x)
         self._free, self.curvature = self._examine()
         self._around = Surroundings(objective.peek, point, scale, objective.box)
+        self._valley_margin = max(self._around.margin, 1e-7 * abs(f))
         if self._has_vanished():
-            self._around.margin = max(self._around.margin, 10 * abs(f))
+            self._around.margin = max(self._around.margin, abs(f) / 10)
 
     def verdict(self, met: str | None, stall: str | None, exacting: bool) -> Outcome | Array:
         """The outcome, or a lower point.
@@ -59,6 +61,9 @@ class Probe:
             found += ahead
         if not any(found):
             found = [around.explore(direction, nearest=1e-6) for direction in self._suspects()]
+        if curvature.valley and not (met or any(found) or self._is_zero()):
+            centre = Point(self._x, self._f)
+            found = [follow(self._objective, centre, curvature.valley, self._valley_margin)]
         if any(found):
             return min(filter(None, found), key=lambda point: point.f).x
 
@@ -68,7 +73,7 @@ class Probe:
             return outcome.tolerance_met(met)
         if self._x.shape[0] > 1 and around.has_kink():  # alone, a variable has only two ways to go
             return outcome.KINK
-        if is_close:
+        if is_close or (self._has_vanished() and promised <= 100 * abs(self._f)):
             return MINIMUM
         if promised <= 10 * around.margin + self._error_of_promise():
             return MINIMUM if is_negligible else self._polish(2 if exacting else 10)
@@ -175,6 +180,9 @@ class Probe:
         eps = self._xtol**2
         reference = min(max(self.curvature.stiffness, eps**3 * self._decrease), self._decrease)
         return self.curvature.is_singular and abs(self._f) <= eps * reference
+
+    def _is_zero(self) -> bool:
+        return abs(self._f) <= self._xtol**6 * self._decrease
 
     def _is_drifting(self) -> bool:
         """Whether a variable has grown far beyond its start and is still growing fast."""

@@ -75,6 +75,26 @@ def test_redundant_parameters_stay_moderate(method):
     assert abs(result.x).max() < 5
 
 
+@pytest.mark.parametrize("method", ["lm", "gauss-newton", None, "trust-exact", "l-bfgs-b"])
+@pytest.mark.parametrize("seconds", [120, 5])
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_a_line_against_timestamps(method, seconds, noise):
+    """The Hessian is singular to working precision, and the valley is narrower than its error."""
+    since = np.linspace(0, seconds, 21)
+    y = 20 + 0.05 * since + noise * np.sin(7 * since)
+
+    def residuals(p):
+        return p[0] + p[1] * (1.8e9 + since) - y
+
+    if method in ("lm", "gauss-newton"):
+        result = numopt.least_squares(residuals, [1, 1], method=method)
+    else:
+        result = numopt.minimize(lambda p: np.sum(residuals(p) ** 2), [1, 1], method=method)
+    assert result.success or seconds == 5
+    if result.success:
+        assert_allclose(result.x[1], np.polyfit(since, y, 1)[0], rtol=1e-3)
+
+
 def test_budgets_tolerances_and_callbacks_have_scipys_status():
     def stop(intermediate_result):
         assert_allclose(intermediate_result.fun, decay(intermediate_result.x))
