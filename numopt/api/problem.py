@@ -92,17 +92,13 @@ def prepare(
     f = objective.value(x)  # no cap can leave the result without this value
     objective.max_nfev = _limit(options, "maxfev", math.inf, least=1)
     objective.deadline = time.monotonic() + _limit(options, "maxtime", math.inf)
-    maxiter = _limit(options, "maxiter", max(row.defaults.get("maxiter", 1000), 200 * n))
-    if row.needs == "values":
-        maxiter, judge = _limit(options, "maxiter", row.defaults["maxiter"]), None
-    else:
+    budget, judge = row.defaults.get("maxiter", 1000), None
+    if row.needs != "values":
+        budget = max(budget, 200 * n)
         judge = Judge(objective, conventions.tolerance(convention, options, box))
-    units, loop = 1.0, row.assemble(objective, options)
-    if method is None and not _IN_USERS_UNITS & options.keys():
-        with suppress(OutOfBudget):  # the run will meet the same cap, and report it
-            units = natural_units(x, f, objective.gradient(x))
-            rescaled = Rescaled(objective, units)
-            loop = partial(_in_users_units, row.assemble(rescaled, options), rescaled)
+    maxiter = _limit(options, "maxiter", budget)
+    rescales = method is None and not _IN_USERS_UNITS & options.keys()
+    loop, units = _assemble(row, objective, options, f, rescales)
     if options.get("safeguards", probes):
         run = Run(loop, x, maxiter, judge, "hasten" if row.hastened else "rescue")
     else:
@@ -116,6 +112,18 @@ def _default(n: int, hess: Any, hessp: Any, bounded: bool) -> Method:
     if hess or hessp:
         return methods.BY_NAME["trust-exact" if hess and small else "trust-krylov"]
     return methods.BY_NAME["bfgs" if small and not bounded else "l-bfgs-b"]
+
+
+def _assemble(
+    row: Method, objective: Objective, options: Mapping[str, Any], f: float, rescales: bool
+) -> tuple[Callable[[Array], States], Array]:
+    """The method's loop, and the units that it works in. `f` is the value at the start."""
+    if rescales:
+        with suppress(OutOfBudget):  # the run will meet the same cap, and report it
+            units = natural_units(objective.x0, f, objective.gradient(objective.x0))
+            rescaled = Rescaled(objective, units)
+            return partial(_in_users_units, row.assemble(rescaled, options), rescaled), units
+    return row.assemble(objective, options), 1.0
 
 
 def _in_users_units(loop: Callable[[Array], States], rescaled: Rescaled, x: Array) -> States:

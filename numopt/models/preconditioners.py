@@ -39,7 +39,7 @@ def lbfgs() -> Preconditioning:
 
     def of_model(model: Model) -> Product | None:
         memory.observe(model.x, model.g)
-        return memory.solve if memory.pairs else None
+        return None if memory.is_blank else memory.solve
 
     return of_model
 

@@ -39,8 +39,10 @@ class Subspace:
         length = math.sqrt(abs(dot(v, dual)))
         if not length > 0:
             return False
-        self._rows[0, k, :], self._rows[-2, k, :] = dual / length, v / length
-        self._rows[-1, k, :] = product = self._product(v / length)
+        self._rows[-2, k, :] = v = v / length
+        if self._metric:  # otherwise MV is V
+            self._rows[0, k, :] = dual / length
+        self._rows[-1, k, :] = product = self._product(v)
         self._T[k, : k + 1] = self._T[: k + 1, k] = self._rows[-2, : k + 1, :] @ product
         self.size, self.nproducts = k + 1, self.nproducts + 1
         return True
