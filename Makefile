@@ -19,6 +19,7 @@ lint: $(VENV)/has-lint
 bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/gauss_newton_product.py
 	$(BIN)/python benchmarks/solvers.py
+	$(BIN)/python benchmarks/fitting.py
 
 bench-cutest: $(VENV)/has-bench
 	$(BIN)/python benchmarks/cutest.py

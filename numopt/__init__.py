@@ -7,10 +7,14 @@ from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
 from numopt import backend, functions, loops, models, steps
 from numopt.api.check_derivatives import check_derivatives
+from numopt.api.curve_fit import curve_fit, fit
+from numopt.api.curve_fit_batch import curve_fit_batch
 from numopt.api.least_squares import least_squares
 from numopt.api.linear import cg
 from numopt.api.minimize import as_scipy_method, iterate, minimize
+from numopt.api.minimize_batch import minimize_batch
 from numopt.api.subproblem import solve_subproblem
+from numopt.fitting import Fit
 from numopt.methods import Method
 from numopt.state import State
 
@@ -26,6 +30,11 @@ __all__ = [
     "backend",
     "cg",
     "check_derivatives",
+    "curve_fit",
+    "fit",
+    "curve_fit_batch",
+    "minimize_batch",
+    "Fit",
     "functions",
     "iterate",
     "least_squares",

@@ -2,7 +2,7 @@
 
 import math
 
-from numopt.backend import Array, namespace
+from numopt.backend import Array, Scalar, any_of, namespace
 
 
 class Box:
@@ -15,17 +15,22 @@ class Box:
         """The nearest point in the box."""
         return self._xp.minimum(self._xp.maximum(x, self.lower), self.upper)
 
+    def holds(self, x: Array) -> bool:
+        """Whether x, or every point of a batch, is in the box."""
+        return not any_of(self.project(x) != x)
+
     def blocks(self, x: Array, direction: Array, slack: Array | float = 0.0) -> Array:
         """Which variables are within `slack` of a bound that `direction` pushes them against."""
         at_lower, at_upper = x - self.lower <= slack, self.upper - x <= slack
         return (at_lower & (at_upper | (direction < 0))) | (at_upper & (direction > 0))
 
-    def reach(self, x: Array, p: Array) -> float:
+    def reach(self, x: Array, p: Array) -> Scalar:
         """The largest t for which x + tp is in the box."""
         xp = self._xp
         room = xp.where(p > 0, self.upper - x, x - self.lower)
         moving = abs(p) > 1e-300 * xp.where(xp.isinf(room), xp.zeros_like(p), room)
-        return float(xp.min(xp.where(moving, room / xp.where(moving, abs(p), 1.0), math.inf)))
+        t = xp.min(xp.where(moving, room / xp.where(moving, abs(p), 1.0), math.inf), axis=0)
+        return float(t) if x.ndim == 1 else t
 
 
 def inside(box: Box | None, x: Array) -> Array:

@@ -44,6 +44,11 @@ class Differences:
         """The h of each variable at x."""
         return like([self._step(x, i) for i in range(x.shape[0])], x)
 
+    def start_from(self, x: Array, steps: Array) -> None:
+        """Use these steps at x, in place of those that the sizes suggested."""
+        for i in range(x.shape[0]):
+            self._use(x, i, float(steps[i]))
+
     def derivative(self, x: Array, f: Any, order: int = 2, steps: Array = None) -> Array:
         """The gradient or Jacobian at x, where the value is f.
 
@@ -65,8 +70,10 @@ class Differences:
         """Choose each h so that the parabolas through x ± h and x ± 8h agree to `tolerance`."""
         for i, (lower, upper) in enumerate(self._limits):
             if lower < upper:
-                self._least[i] = h = self._best_step(x, f, i, tolerance)
-                self._ratios[i] = min(self._usual_ratio, h / (abs(float(x[i])) or h))
+                self._use(x, i, self._best_step(x, f, i, tolerance))
+
+    def _use(self, x: Array, i: int, h: float) -> None:
+        self._least[i], self._ratios[i] = h, min(self._usual_ratio, h / (abs(float(x[i])) or h))
 
     def _step(self, x: Array, i: int) -> float:
         return max(self._ratios[i] * abs(float(x[i])), self._least[i])

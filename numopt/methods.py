@@ -27,6 +27,7 @@ class Method:
     bounds: bool = False  # whether it honours them
     preconditioned: bool = False  # whether its step uses the model's preconditioner
     unguarded: Mapping[str, Any] = field(default_factory=dict)  # its options without safeguards
+    confine: Callable[..., steps.Step] = steps.bounded_step  # keeps its step within bounds
 
     @property
     def option_names(self) -> frozenset[str]:
@@ -51,7 +52,7 @@ class Method:
         if objective.box is None:
             return partial(loop, objective.value, model_at, step)
         if self.model:
-            step = partial(steps.bounded_step, step, objective.box)
+            step = partial(self.confine, step, objective.box)
         return partial(loop, objective.value, model_at, step, box=objective.box)
 
 
@@ -101,8 +102,12 @@ METHODS = (
     Method("gauss-newton", _RESIDUALS, steps.gauss_newton_step, _SEARCH, "residuals",
            {**_INEXACT, "scaling": True}, unguarded=_UNIT_STEPS),
     Method("lm", _RESIDUALS, steps.levenberg_marquardt_step, loops.levenberg_marquardt,
-           "residuals", {**_INEXACT, "scaling": True, "damping_rule": "nielsen",
-                         "initial_damping": 1e-3}),
+           "residuals", {**_INEXACT, "scaling": True, "damping_rule": "brisk",
+                         "initial_damping": 3e-4, "geodesic": True},
+           bounds=True, confine=steps.wary_bounded_step),
+    Method("trf", _RESIDUALS, steps.gauss_newton_in_region, _REGION, "residuals",
+           {**_INEXACT, "scaling": True, "initial_trust_radius": 0.25}, ("dogbox",),
+           bounds=True, confine=steps.wary_bounded_step),
 )
 # fmt: on
 

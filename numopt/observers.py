@@ -58,6 +58,7 @@ class Progress:
         self._show, self._label, self._total = show, label, total
         self._due = math.inf if show is False else time.monotonic() + (0 if show else 2)
         self._bar: Any = None
+        self._done = 0
 
     def __enter__(self) -> "Progress":
         return self
@@ -67,15 +68,23 @@ class Progress:
             self._bar.close()
 
     def __call__(self, state: State) -> None:
+        self.advance(state.nit - self._done)
+        if self._bar is not None:
+            self._bar.set_postfix({self._label: f"{state.fun:.6g}"}, refresh=False)
+
+    def advance(self, count: int) -> None:
+        """Count more iterations or problems as done."""
+        self._done += count
         if self._bar is None:
             if time.monotonic() < self._due:
                 return
             from tqdm.auto import tqdm  # slow to import, and most runs show no bar
 
             hidden = False if self._show else None
-            self._bar = tqdm(total=self._total, initial=state.nit, disable=hidden, leave=self._show)
-        self._bar.set_postfix({self._label: f"{state.fun:.6g}"}, refresh=False)
-        self._bar.update(state.nit - self._bar.n)
+            self._bar = tqdm(
+                total=self._total, initial=self._done, disable=hidden, leave=self._show
+            )
+        self._bar.update(self._done - self._bar.n)
 
 
 def observer_for(

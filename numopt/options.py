@@ -11,7 +11,7 @@ from numopt.backend import Array
 from numopt.loops.damping import RULES
 from numopt.loops.step_length import SEARCHES, Search
 from numopt.models import preconditioners
-from numopt.steps import Scaling, Step, forcing
+from numopt.steps import Step, forcing
 
 __all__ = ["check_count", "check_range", "choose", "configure", "option_names"]
 
@@ -97,7 +97,6 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     "forcing": _forcing,
     "preconditioner": _preconditioner,
     "damping_rule": lambda name: choose("damping_rule", name, RULES)(),
-    "scaling": lambda wanted: Scaling() if wanted else None,
 }
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Generator
 from typing import NamedTuple, TypeAlias
 
-from numopt.backend import Array
+from numopt.backend import Array, Scalar
 from numopt.models import Model
 from numopt.steps import Step
 
@@ -12,14 +12,14 @@ class State(NamedTuple):
     """One iteration. Its arrays are never written to again, so states can be kept."""
 
     x: Array  # the current point; after a rejected step, the same as before
-    fun: float  # f(x)
+    fun: Scalar  # f(x)
     jac: Array  # the gradient at x; None in genetic search
     step: Step | None = None  # the step that was tried; None at the start
-    accepted: bool = True  # whether that step was taken
+    accepted: Scalar = True  # whether that step was taken
     step_length: float | None = None  # t, where x moved by t·step.p
-    rho: float | None = None  # the actual over the predicted decrease
+    rho: Scalar = None  # the actual over the predicted decrease
     radius: float | None = None  # the bound on the next step
-    damping: float | None = None  # λ for the next step
+    damping: Scalar = None  # λ for the next step
     model: Model | None = None  # at x, from the loops that keep one for a result to use
     nit: int = 0  # trials so far, counted by the driver
 

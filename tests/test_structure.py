@@ -11,12 +11,14 @@ ROOT = Path(__file__).parents[1]
 LEVELS = [
     "backend",
     "functions box models",
-    "derivatives",
+    "derivatives stencils",
     "steps objectives",
     "state",
     "loops verdict",
     "options driver observers",
     "methods",
+    "fitting",
+    "batch",
     "api",
     "plot __init__",
 ]

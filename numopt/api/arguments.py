@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from numopt.backend import (
     Array,
     Operator,
     all_finite,
+    any_of,
     as_array,
     as_floats,
     is_array,
@@ -20,6 +21,7 @@ from numopt.backend import (
     namespace,
 )
 from numopt.box import Box
+from numopt.methods import Method
 
 DIFFERENCES = ("2-point", "3-point", "cs")
 
@@ -42,9 +44,11 @@ def finite_vector(name: str, value: Any) -> Array:
     return x
 
 
-def starting_point(x0: Any) -> Array:
+def starting_point(x0: Any, name: str = "x0") -> Array:
     """A copy of x0 in double precision, so that its type does not limit the answer."""
-    x = finite_vector("x0", x0)
+    x = finite_vector(name, x0)
+    if is_numpy(x):
+        return x.astype(np.float64)
     xp = namespace(x)
     floats = xp.__array_namespace_info__().dtypes(device=x.device, kind="real floating")
     return xp.astype(x, floats.get("float64", x.dtype))
@@ -75,6 +79,53 @@ def box(bounds: Any, x: Array) -> Box | None:
         except (TypeError, ValueError) as error:
             raise ValueError(f"bounds must be {n} (lower, upper) pairs, but {error}") from None
         ends = pairs[:, 0], pairs[:, 1]
+    return _checked_box(ends, x)
+
+
+def interval(bounds: Any, x: Array) -> Box | None:
+    """SciPy's bounds for a fit: (lower, upper) or a `Bounds`. None if all are open."""
+    ends = fit_ends(bounds)
+    if type(ends[0]) is float is type(ends[1]) and ends == (-math.inf, math.inf):
+        return None
+    return _checked_box(ends, x)
+
+
+def fit_ends(bounds: Any) -> tuple[Any, Any]:
+    """The lower and the upper bounds of a fit, as they were given."""
+    if hasattr(bounds, "lb"):
+        return bounds.lb, bounds.ub
+    try:
+        lower, upper = (-math.inf, math.inf) if bounds is None else bounds
+    except (TypeError, ValueError):
+        raise ValueError(
+            "bounds must be (lower, upper), each a number or one for each parameter; "
+            "a list of pairs is the form that only minimize takes"
+        ) from None
+    return lower, upper
+
+
+def check_inside(name: str, x: Array, box: Box | None) -> None:
+    """Refuse a start outside the bounds. That of a fixed variable becomes its value."""
+    if box is None:
+        return
+    xp = namespace(x)
+    x[...] = xp.where(box.lower == box.upper, box.lower, x)
+    if any_of(outside := box.project(x) != x):
+        i = int(xp.nonzero(outside)[0][0])
+        raise ValueError(
+            f"{name}[{i}] = {float(x[i])} is outside its bounds, "
+            f"{float(box.lower[i])} to {float(box.upper[i])}"
+        )
+
+
+def check_honours_bounds(row: Method, box: Box | None, rows: Iterable[Method]) -> None:
+    """Refuse bounds that the method would ignore, and name those of `rows` that would not."""
+    if box and not row.bounds:
+        able = ", ".join(dict.fromkeys(repr(method.name) for method in rows if method.bounds))
+        raise ValueError(f"the method {row.name!r} cannot honour bounds; choose from {able}")
+
+
+def _checked_box(ends: tuple[Any, Any], x: Array) -> Box | None:
     lower, upper = _bound(ends[0], -math.inf, x), _bound(ends[1], math.inf, x)
     xp = namespace(x)
     if bool(xp.any(wrong := ~((lower <= upper) & (lower < math.inf) & (upper > -math.inf)))):

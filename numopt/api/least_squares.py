@@ -4,22 +4,15 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 from scipy.optimize import OptimizeResult
 
-from numopt import methods
 from numopt.api import arguments
-from numopt.backend import Array, all_finite, copy, max_abs, namespace, norm
-from numopt.driver import Run
-from numopt.objectives import SumOfSquares
+from numopt.api.fit_run import Settings, solve, status_code
+from numopt.backend import Array, all_finite, copy, max_abs, namespace
+from numopt.objectives import Residuals, SumOfSquares
 from numopt.observers import observer_for
-from numopt.options import check_range, choose
 from numopt.state import State
-from numopt.verdict import Judge, Outcome, Status, Tolerance
-
-_METHODS = {name: row for name, row in methods.BY_NAME.items() if row.needs == "residuals"}
-_SUCCESS_CODES = {None: 1, "gtol": 1, "ftol": 2, "xtol": 3}
-_FAILURE_CODES = {Status.OUT_OF_BUDGET: 0, Status.STOPPED: -2}
+from numopt.verdict import Status
 
 
 def least_squares(
@@ -31,11 +24,20 @@ def least_squares(
     ftol: float | None = None,
     xtol: float | None = None,
     gtol: float | None = None,
-    *,
+    x_scale: Any = None,
+    loss: str | Callable[..., Any] = "linear",
+    f_scale: float = 1.0,
+    diff_step: Any = None,
+    tr_solver: str | None = None,
+    tr_options: Mapping[str, Any] | None = None,
+    jac_sparsity: Any = None,
     max_nfev: int | None = None,
+    verbose: int = 0,
     args: tuple[Any, ...] = (),
     kwargs: Mapping[str, Any] | None = None,
     callback: Callable[..., Any] | None = None,
+    workers: Any = None,
+    *,
     options: Mapping[str, Any] | None = None,
 ) -> OptimizeResult:
     """Minimise ½‖r(x)‖², where ``fun(x, *args, **kwargs)`` returns the residuals r.
@@ -44,16 +46,32 @@ def least_squares(
     ----------
     fun : callable
     x0 : array_like, shape (n,)
-    jac : callable, optional
+        The start, which must lie within the bounds.
+    jac : callable or {"2-point", "3-point", "cs"}
         Returns the (m, n) Jacobian: dense, sparse or an operator. Default: finite differences.
-    bounds
-        Finite bounds are refused, since no method honours them.
-    method : {"lm", "gauss-newton"}
+    bounds : (lower, upper) or Bounds
+        Scalars or arrays. They hold for every evaluation, and equal bounds fix a variable.
+    method : {"lm", "trf", "dogbox", "gauss-newton"}
+        "trf" and "dogbox" both select numopt's bounded trust-region Gauss-Newton method.
     ftol, xtol, gtol : float, optional
         Stop at this relative decrease of the cost, relative step, or largest gradient entry.
         By default the run goes on to working accuracy, whatever the units.
+    x_scale : array_like or "jac", optional
+        The size of a step in each variable. By default it follows from the Jacobian.
+    loss : {"linear", "soft_l1", "huber", "cauchy", "arctan"} or callable
+        ρ in the cost ½ΣC²ρ(r²/C²). A callable maps z to ρ, ρ′ and ρ″, in shape (3, m).
+    f_scale : float
+        C, the residual at which an outlier begins.
+    diff_step : array_like, optional
+        The relative step for differences. By default it adapts to the function.
+    tr_solver, tr_options, workers
+        Accepted for SciPy's sake. The form of the Jacobian chooses the linear solver.
+    jac_sparsity : array_like or sparse matrix, shape (m, n), optional
+        Where J may be nonzero. Differences then take few calls, and J is sparse.
     max_nfev : int, optional
         The most calls of `fun`, not counting those for differences. Default: 1000n.
+    verbose : {0, 1, 2}
+        1 prints the outcome, and 2 each iteration too.
     callback : callable, optional
         ``callback(x)`` or ``callback(intermediate_result)``. It may raise StopIteration.
     options : dict, optional
@@ -72,85 +90,45 @@ def least_squares(
     >>> least_squares(lambda p: p[0] * np.exp(-p[1] * t) - 3 / 2**t, [1.0, 1.0]).x.round(6)
     array([3.      , 0.693147])
     """
-    x, row, options = (
-        arguments.starting_point(x0),
-        choose("method", method, _METHODS),
-        options or {},
-    )
-    lower, upper = (bounds.lb, bounds.ub) if hasattr(bounds, "lb") else bounds
-    if not (np.all(np.equal(lower, -math.inf)) and np.all(np.equal(upper, math.inf))):
-        raise ValueError("no method honours finite bounds; change variables to remove them")
-    arguments.warn_of_unknown(options, row.option_names)
+    x = arguments.starting_point(x0)
+    box = arguments.interval(bounds, x)
+    arguments.check_inside("x0", x, box)
 
     def bound(function: Callable[..., Any]) -> Callable[[Array], Any]:
         return lambda x: function(x, *args, **(kwargs or {}))
 
-    jacobian = arguments.derivative("jac", jac)
-    objective = SumOfSquares(bound(fun), x, bound(jacobian) if jacobian else None)
-    if not all_finite(objective.residuals(x)):
-        raise ValueError("the residuals are not finite at x0; check the data for NaN or infinity")
-    objective.max_nfev = 1000 * x.shape[0] if max_nfev is None else max_nfev
-    check_range("max_nfev", objective.max_nfev, 1)
-
-    run = Run(
-        row.assemble(objective, options),
-        x,
-        math.inf,
-        Judge(objective, _tolerance(ftol, xtol, gtol)),
-    )
-    residuals, J = objective.residuals(x), objective.jacobian(x)
-
-    def summarise(state: State) -> OptimizeResult:
+    def summarise(objective: SumOfSquares, state: State) -> OptimizeResult:
+        r = copy(objective.known_residuals(state.x))
         return OptimizeResult(
-            x=copy(state.x), fun=copy(residuals), cost=state.fun, nit=state.nit, nfev=objective.nfev
+            x=copy(state.x), fun=r, cost=state.fun, nit=state.nit, nfev=objective.nfev
         )
 
-    report = observer_for(callback, summarise)
-
-    def observe(state: State) -> None:
-        nonlocal residuals, J
-        if state.accepted:  # both are still cached, so this evaluates nothing
-            residuals, J = objective.residuals(state.x), objective.jacobian(state.x)
-        if report:
-            report(state)
-
-    outcome = run.finish(observe)
-    result = summarise(run.state)
+    settings = Settings(
+        method, ftol, xtol, gtol, x_scale, loss, f_scale, diff_step, tr_solver, tr_options,
+        jac_sparsity, max_nfev, verbose, workers, options,
+    )  # fmt: skip
+    residuals = Residuals(bound(fun), x)
+    if not all_finite(residuals.first):
+        raise ValueError("the residuals are not finite at x0; check the data for NaN or infinity")
+    objective, state, outcome = solve(
+        residuals,
+        x,
+        bound(jac) if callable(jac) else jac,
+        box,
+        settings,
+        lambda objective: observer_for(callback, lambda state: summarise(objective, state)),
+    )
+    xp, x, g = namespace(x), state.x, state.jac
+    at_lower, at_upper = (x <= box.lower, x >= box.upper) if box else (x < x, x < x)
+    result = summarise(objective, state)
     result.update(
-        jac=J,
-        grad=run.state.jac,
-        optimality=max_abs(run.state.jac),
-        active_mask=namespace(x).zeros_like(x, dtype=namespace(x).int64),
+        jac=objective.reweighted_jacobian(x),
+        grad=g,
+        optimality=max_abs(xp.where(box.blocks(x, -g), 0.0, g) if box else g),
+        active_mask=xp.where(at_lower, -1, xp.astype(at_upper, xp.int64)),
         njev=objective.njev,
         success=outcome.status == Status.CONVERGED,
-        status=_code(outcome),
+        status=status_code(outcome),
         message=outcome.message,
     )
     return result
-
-
-def _code(outcome: Outcome) -> int:
-    if outcome.status == Status.CONVERGED:
-        return _SUCCESS_CODES[outcome.tolerance]
-    return _FAILURE_CODES.get(outcome.status, -1)
-
-
-def _tolerance(ftol: float | None, xtol: float | None, gtol: float | None) -> Tolerance | None:
-    if ftol is None and xtol is None and gtol is None:
-        return None
-    for name, value in ("ftol", ftol), ("xtol", xtol), ("gtol", gtol):
-        check_range(name, value or 0, 0)
-
-    def met(previous: State | None, state: State) -> str | None:
-        if gtol and max_abs(state.jac) < gtol:
-            return "gtol"
-        if previous is None:
-            return None
-        trusted = state.rho is None or state.rho > 1 / 4  # else the step was poor, not the last
-        if ftol and trusted and previous.fun - state.fun < ftol * previous.fun:
-            return "ftol"
-        if xtol and norm(state.x - previous.x) < xtol * (xtol + norm(state.x)):
-            return "xtol"
-        return None
-
-    return met

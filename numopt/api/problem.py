@@ -11,10 +11,20 @@ from typing import Any
 from numopt import loops, methods, models
 from numopt.api import arguments, conventions
 from numopt.backend import Array, check_dense_fits, cholesky, copy, like, norm
+from numopt.box import Box, inside
 from numopt.driver import Run
 from numopt.methods import Method
-from numopt.objectives import Objective, OutOfBudget, Rescaled, Smooth, SumOfSquares, natural_units
+from numopt.objectives import (
+    Objective,
+    OutOfBudget,
+    Rescaled,
+    Residuals,
+    Smooth,
+    SumOfSquares,
+    natural_units,
+)
 from numopt.objectives.base import checked_vector
+from numopt.objectives.jacobians import Differenced, Given
 from numopt.options import check_range, choose
 from numopt.state import States
 from numopt.steps import Step
@@ -74,13 +84,14 @@ def prepare(
     arguments.warn_of_unknown(options, known)
     options = {name: value for name, value in options.items() if name in known}
     row = _customised(row, strategy, options.get("step"))
-    _check_suitable(row, x, box is not None, options)
+    arguments.check_honours_bounds(row, box, methods.METHODS)
+    _check_suitable(row, x, options)
     if options.get("safeguards") is False:
         options = {**row.unguarded, **options}
 
     objective: Objective
     if row.needs == "residuals":
-        objective = _residual_form(fun, x, args, row.name)
+        objective = _residual_form(fun, inside(box, x), args, box, row.name)
     else:
         if jac is not True and arguments.derivative("jac", jac) is None and jac != "cs":
             rough = row.needs in ("gradient", "inverse") and jac != "3-point"
@@ -91,6 +102,8 @@ def prepare(
     x = objective.x0  # inside the bounds
     f = objective.value(x)  # no cap can leave the result without this value
     objective.max_nfev = _limit(options, "maxfev", math.inf, least=1)
+    if isinstance(objective, SumOfSquares):  # here, differences count too
+        objective.function.max_calls = objective.max_nfev - 1
     objective.deadline = time.monotonic() + _limit(options, "maxtime", math.inf)
     budget, judge = row.defaults.get("maxiter", 1000), None
     if row.needs != "values":
@@ -158,11 +171,8 @@ def _customised(row: Method, strategy: Any, step: Callable[..., Any] | None) -> 
     return replace(row, step=checked_step)
 
 
-def _check_suitable(row: Method, x: Array, bounded: bool, options: Mapping[str, Any]) -> None:
+def _check_suitable(row: Method, x: Array, options: Mapping[str, Any]) -> None:
     n = x.shape[0]
-    if bounded and not row.bounds:
-        able = ", ".join(repr(method.name) for method in methods.METHODS if method.bounds)
-        raise ValueError(f"the method {row.name!r} cannot honour bounds; choose from {able}")
     if row.needs in ("matrix", "inverse"):
         other = "trust-ncg" if row.needs == "matrix" else "l-bfgs-b"
         check_dense_fits(n, n, f"use the method {other!r}, which needs no matrix")
@@ -180,7 +190,9 @@ def _limit(options: Mapping[str, Any], name: str, default: float, least: float =
     return limit
 
 
-def _residual_form(fun: Any, x: Array, args: tuple[Any, ...], name: str) -> SumOfSquares:
+def _residual_form(
+    fun: Any, x: Array, args: tuple[Any, ...], box: Box | None, name: str
+) -> SumOfSquares:
     """f = Σ rⱼ² as half a sum of squares."""
     if not hasattr(fun, "residuals"):
         raise ValueError(
@@ -191,8 +203,10 @@ def _residual_form(fun: Any, x: Array, args: tuple[Any, ...], name: str) -> SumO
     def scaled(function: Callable[..., Any]) -> Callable[[Array], Array]:
         return lambda x: math.sqrt(2) * function(x, *args)
 
-    jacobian = scaled(fun.jacobian) if hasattr(fun, "jacobian") else None
-    objective = SumOfSquares(scaled(fun.residuals), x, jacobian)
+    residuals = Residuals(scaled(fun.residuals), x)
+    has_jacobian = hasattr(fun, "jacobian")
+    J = Given(residuals, scaled(fun.jacobian), box) if has_jacobian else Differenced(residuals, box)
+    objective = SumOfSquares(residuals, J, x, box)
     f, squares = float(fun(copy(x), *args)), objective.value(x)
     if abs(f - squares) > 1e-5 * squares:
         raise ValueError(f"fun(x0) is {f:g}, but the sum of its squared residuals is {squares:g}")

@@ -13,6 +13,20 @@ from numopt.backend.arrays import (
     max_abs,
     namespace,
     random_like,
+    to_numpy,
+)
+from numopt.backend.dense import (
+    diagonal,
+    factorize,
+    for_all,
+    gram,
+    invert_factorized,
+    is_well_conditioned,
+    matvec,
+    plus_diagonal,
+    row_norms,
+    solve_factorized,
+    table,
 )
 from numopt.backend.linalg import (
     Operator,
@@ -27,8 +41,41 @@ from numopt.backend.linalg import (
     svd,
 )
 from numopt.backend.ops import axpy, dot, norm
+from numopt.backend.scalars import Scalar, any_of, every, is_finite, larger, negated, smaller, where
+from numopt.backend.sparse import (
+    column_norms,
+    is_sparse,
+    scale_columns,
+    scale_rows,
+    sparse_damped_solve,
+)
 
 __all__ = [
+    "diagonal",
+    "invert_factorized",
+    "to_numpy",
+    "factorize",
+    "for_all",
+    "gram",
+    "is_well_conditioned",
+    "matvec",
+    "plus_diagonal",
+    "row_norms",
+    "solve_factorized",
+    "table",
+    "Scalar",
+    "any_of",
+    "every",
+    "is_finite",
+    "larger",
+    "negated",
+    "smaller",
+    "where",
+    "column_norms",
+    "is_sparse",
+    "scale_columns",
+    "scale_rows",
+    "sparse_damped_solve",
     "Array",
     "Operator",
     "Product",

@@ -23,7 +23,11 @@ def is_array(x: Any) -> bool:
 
 def namespace(x: Array) -> Any:
     """The array-API namespace of `x`. NumPy is used unwrapped, which is faster."""
-    return np if isinstance(x, _NUMPY) else array_api_compat.array_namespace(x)
+    return (
+        np
+        if type(x) is np.ndarray or isinstance(x, _NUMPY)
+        else array_api_compat.array_namespace(x)
+    )
 
 
 def as_array(x: Any) -> Array:
@@ -47,6 +51,12 @@ def like(values: Any, x: Array) -> Array:
     if type(x) is np.ndarray:
         return np.array(values, dtype=x.dtype)
     return namespace(x).asarray(values, dtype=x.dtype, device=x.device, copy=True)
+
+
+def to_numpy(x: Any) -> Array:
+    """`x` on the host, for drawing or saving."""
+    x = as_array(x)
+    return x if is_numpy(x) else np.from_dlpack(x, device="cpu")
 
 
 def random_like(x: Array) -> Array:
@@ -73,5 +83,7 @@ def max_abs(x: Array) -> float:
 
 def all_finite(x: Array) -> bool:
     """Whether `x` is free of NaN and infinity."""
+    if type(x) is np.ndarray:
+        return 0 not in np.isfinite(x).tobytes()  # all() costs two microseconds
     xp = namespace(x)
     return bool(xp.all(xp.isfinite(x)))

@@ -8,7 +8,7 @@ import array_api_compat
 import numpy as np
 from scipy.linalg import lapack
 
-from numopt.backend.arrays import Array, all_finite, is_array, is_numpy, like, namespace
+from numopt.backend.arrays import Array, all_finite, is_array, like, namespace
 
 Operator: TypeAlias = Any  # a dense or sparse matrix, anything else with `@`, or a function
 Product: TypeAlias = Callable[[Array], Array]
@@ -18,7 +18,7 @@ MAX_DENSE_ENTRIES = 2**28  # 2 GiB in double precision; a factorization needs a 
 
 def as_product(operator: Operator) -> Product:
     """The function v ↦ operator·v."""
-    if is_numpy(operator):
+    if type(operator) is np.ndarray:
         return operator.dot
     if hasattr(operator, "__matmul__"):
         return lambda v: operator @ v
@@ -26,7 +26,7 @@ def as_product(operator: Operator) -> Product:
 
 
 def as_matrix(operator: Operator, x: Array) -> Array:
-    """A square operator on vectors like `x` as a dense matrix, by n products if need be."""
+    """An operator on vectors like `x` as a dense matrix, by n products if need be."""
     if hasattr(operator, "toarray"):
         return like(operator.toarray(), x)
     if is_array(operator):
@@ -52,7 +52,7 @@ def identity(x: Array) -> Array:
 def cholesky(matrix: Array) -> Array | None:
     """The lower-triangular L with LLᵀ = matrix, or None if it is not positive definite."""
     if _is_double(matrix) and len(matrix) < 100:  # beyond that, use the same threads as NumPy
-        factor, info = lapack.dpotrf(matrix, lower=True)
+        factor, info = lapack.dpotrf(matrix, True)
         return factor if info == 0 else None
     try:
         with _raising_on_failure(matrix):
@@ -65,7 +65,7 @@ def cholesky(matrix: Array) -> Array | None:
 def cholesky_solve(factor: Array, b: Array) -> Array:
     """Solve LLᵀx = b."""
     if _is_double(factor):
-        return lapack.dpotrs(factor, b, lower=True)[0]
+        return lapack.dpotrs(factor, b, True)[0]
     solve = namespace(b).linalg.solve  # the array API has no triangular solve
     return solve(factor.T, solve(factor, b))
 
@@ -83,7 +83,7 @@ def svd(matrix: Array) -> tuple[Array, Array, Array]:
 
 
 def _is_double(matrix: Array) -> bool:
-    return is_numpy(matrix) and matrix.dtype.char == "d"
+    return type(matrix) is np.ndarray and matrix.dtype.char == "d"
 
 
 def _raising_on_failure(matrix: Array) -> AbstractContextManager[Any]:

@@ -1,4 +1,5 @@
-"""Vector operations for inner loops. Scalars come back as Python floats.
+"""Vector operations for inner loops. Scalars come back as Python floats, or one for each problem
+of a batch.
 
 On NumPy these call BLAS directly, which costs a third of an operator on short vectors and
 makes no temporary on long ones.
@@ -12,14 +13,17 @@ import math
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
-from numopt.backend.arrays import Array, max_abs, namespace
+from numopt.backend.arrays import Array, is_numpy, max_abs, namespace
+from numopt.backend.scalars import Scalar
 
 _DOUBLE = np.dtype(np.float64)
 _SHORT = 10_000
 
 
-def dot(x: Array, y: Array) -> float:
+def dot(x: Array, y: Array) -> Scalar:
     """xᵀy, or the real part of xᴴy."""
+    if x.ndim == 2:
+        return np.einsum("ib,ib->b", x, y) if is_numpy(x) else namespace(x).sum(x * y, axis=0)
     if type(x) is np.ndarray:
         return ddot(x, y) if x.dtype is _DOUBLE and x.size <= _SHORT else float(np.vdot(x, y).real)
     xp = namespace(x)
@@ -29,9 +33,15 @@ def dot(x: Array, y: Array) -> float:
         return float(x @ y)
 
 
-def norm(x: Array) -> float:
-    """The 2-norm, also where its square would overflow or underflow."""
-    squared = dot(x, x)
+def norm(x: Array) -> Scalar:
+    """The 2-norm; for one problem, also where its square would overflow or underflow."""
+    if x.ndim == 2:
+        return dot(x, x) ** 0.5
+    squared = (
+        ddot(x, x)
+        if type(x) is np.ndarray and x.dtype is _DOUBLE and x.size <= _SHORT
+        else dot(x, x)
+    )
     if 1e-30 < squared < math.inf:
         return math.sqrt(squared)
     largest = max_abs(x)

@@ -6,7 +6,7 @@ Each is a generator ``loop(fun, model_at, step, x, **options)``; those that hono
 """
 
 from numopt.loops.damped_line_search import damped_line_search
-from numopt.loops.damping import classic_rule, nielsen_rule
+from numopt.loops.damping import brisk_rule, classic_rule, nielsen_rule
 from numopt.loops.evolution import evolution
 from numopt.loops.fixed_rule import fixed_rule
 from numopt.loops.levenberg_marquardt import levenberg_marquardt
@@ -17,6 +17,7 @@ from numopt.loops.trust_region import trust_region
 __all__ = [
     "Line",
     "armijo",
+    "brisk_rule",
     "classic_rule",
     "damped_line_search",
     "evolution",

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-DampingRule: TypeAlias = Callable[[float, float], float]
+from numopt.backend import Scalar, larger, smaller, where
+
+DampingRule: TypeAlias = Callable[[Scalar, Scalar], Scalar]
 
 ACCEPT = 1e-4  # the least ρ at which a damped step is taken
 
@@ -34,7 +36,21 @@ def nielsen_rule() -> DampingRule:
     return update
 
 
+def brisk_rule() -> DampingRule:
+    """Nielsen's curve, down to λ/10; a failed step raises λ two- to tenfold, by how far it missed.
+
+    It has no memory, so it serves a batch as well.
+    """
+
+    def update(damping: Scalar, rho: Scalar) -> Scalar:
+        lowered = larger(1 - (2 * larger(smaller(rho, 1.0), 0.0) - 1) ** 3, 1 / 10)
+        return damping * where(rho > ACCEPT, lowered, smaller(2 - 2 * rho, 10.0))
+
+    return update
+
+
 RULES: dict[str, Callable[[], DampingRule]] = {
+    "brisk": brisk_rule,
     "classic": classic_rule,
     "doubling": lambda: classic_rule(2),
     "nielsen": nielsen_rule,

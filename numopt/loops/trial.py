@@ -4,15 +4,15 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from numopt.backend import Array, epsilon, namespace, norm
+from numopt.backend import Array, Scalar, epsilon, is_finite, namespace, norm, where
 
-Function: TypeAlias = Callable[[Array], float]
+Function: TypeAlias = Callable[[Array], Scalar]
 
 NO_DECREASE = "the model predicts no decrease that f could show"
 NO_STEP_LENGTH = "no step along the search direction lowers f"
 
 
-def is_visible(decrease: float, f: float, x: Array) -> bool:
+def is_visible(decrease: Scalar, f: Scalar, x: Array) -> Scalar:
     """Whether a decrease would survive the rounding of f. NaN would not."""
     return decrease > epsilon(x) * abs(f)
 
@@ -25,12 +25,13 @@ def is_lost(p: Array, x: Array) -> bool:
     return bool(namespace(x).all(abs(p) <= 4 * eps * abs(x) + (eps**3 * norm(x) + 1e-150)))
 
 
-def reduction_ratio(f: float, f_trial: float, predicted: float) -> float:
+def reduction_ratio(f: Scalar, f_trial: Scalar, predicted: Scalar) -> Scalar:
     """ρ, the actual over the predicted decrease.
 
     A non-finite trial gets -∞. NaN would fail every comparison, and be retried for ever.
     """
-    return (f - f_trial) / predicted if math.isfinite(f_trial) and predicted > 0 else -math.inf
+    is_usable = is_finite(f_trial) & (predicted > 0)
+    return where(is_usable, (f - f_trial) / where(is_usable, predicted, 1.0), -math.inf)
 
 
 def first_distance(x: Array) -> float:

@@ -4,7 +4,8 @@ A function ``*_model(objective, **options)`` starts one for a run: it returns ``
 """
 
 from numopt.models.bfgs import BFGS
-from numopt.models.gauss_newton import GaussNewton, gauss_newton_model
+from numopt.models.dense import Dense
+from numopt.models.gauss_newton import GaussNewton, Linearisation, gauss_newton_model
 from numopt.models.hessian import hessian_model
 from numopt.models.identity import identity_model
 from numopt.models.lbfgs import LBFGS
@@ -14,7 +15,9 @@ from numopt.models.quasi_newton import QuasiNewton, bfgs_model, lbfgs_model, str
 __all__ = [
     "BFGS",
     "LBFGS",
+    "Dense",
     "GaussNewton",
+    "Linearisation",
     "Model",
     "ModelAt",
     "QuasiNewton",

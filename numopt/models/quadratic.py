@@ -7,6 +7,7 @@ from numopt.backend import (
     Array,
     Operator,
     Product,
+    Scalar,
     as_matrix,
     as_product,
     check_dense_fits,
@@ -37,6 +38,10 @@ class Model:
     1.0
     """
 
+    is_dense = False  # whether `matrix` costs no products
+    metric: Array = None  # a diagonal D, if damped steps and the Cauchy point should measure ‖Dp‖
+    sizes: Array = 1.0  # of the variables, from the models that have a metric
+
     def __init__(
         self,
         g: Array,
@@ -66,7 +71,7 @@ class Model:
         """Bv."""
         return as_product(self.memo.get("matrix", self.B))(v)
 
-    def value(self, p: Array) -> float:
+    def value(self, p: Array) -> Scalar:
         """Q(p), at the cost of one product."""
         return dot(self.g, p) + dot(p, self.product(p)) / 2
 
@@ -79,6 +84,10 @@ class Model:
     def restricted(self, free: Array, g: Array) -> "Model":
         """The model with gradient g, in the variables where the mask `free` is 1 and not 0."""
         return _Restricted(self, free, g)
+
+    def where(self, condition: Scalar, other: "Model") -> "Model":
+        """This model for the problems where the condition holds, and `other` for the rest."""
+        return self if condition else other
 
     def _dense(self) -> Array:
         n = self.g.shape[0]

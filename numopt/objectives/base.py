@@ -3,15 +3,19 @@
 import math
 import time
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Protocol
 
 from numopt.backend import Array, Operator, epsilon, is_array, like, namespace
 from numopt.box import Box, inside
-from numopt.derivatives import Differences
 
 
 class OutOfBudget(Exception):
     """Raised in place of the evaluation that would pass a cap. Its text names the cap."""
+
+
+class HasSteps(Protocol):
+    def steps(self, x: Array) -> Array:
+        """The step of each variable's finite difference."""
 
 
 class Objective(ABC):
@@ -24,14 +28,13 @@ class Objective(ABC):
         self.x0, self.box = inside(box, x0), box
         self.nfev = self.njev = self.nhev = 0
         self.max_nfev = self.deadline = math.inf  # the deadline is on the monotonic clock
-        self.differences: Differences | None = None  # set if no gradient was given
+        self.differences: HasSteps | None = None  # set if no gradient was given
         self.has_hessian = False  # whether the user gave hess
         self._ratio = math.sqrt(epsilon(x0))  # of a step for differencing the gradient, to x
-        xp = namespace(x0)
         # The start shows the units. Where it is zero, the start before clipping or the bounds may.
-        width = box.upper - box.lower if box else xp.ones_like(x0)
-        self.typical = xp.where(x0 == 0, xp.where((width > 0) & (width < 1), width, 1.0), abs(x0))
-        self.typical = xp.where(self.x0 == 0, self.typical, abs(self.x0))
+        self.typical = typical_sizes(x0, box)
+        if box:
+            self.typical = namespace(x0).where(self.x0 == 0, self.typical, abs(self.x0))
 
     @abstractmethod
     def value(self, x: Array) -> float:
@@ -84,6 +87,15 @@ class Objective(ABC):
     def _check_time(self) -> None:
         if self.deadline < math.inf and time.monotonic() > self.deadline:
             raise OutOfBudget("time")
+
+
+def typical_sizes(x0: Array, box: Box | None) -> Array:
+    """|x0|; for a zero 1, or the width of a narrower interval."""
+    xp, otherwise = namespace(x0), 1.0
+    if box:
+        width = box.upper - box.lower
+        otherwise = xp.where((width > 0) & (width < 1), width, 1.0)
+    return xp.where(x0 == 0, otherwise, abs(x0))
 
 
 def checked_vector(value: Any, x: Array, source: str) -> Array:

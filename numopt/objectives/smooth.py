@@ -19,6 +19,8 @@ class Smooth(Objective):
     the central ones of "3-point". `first_steps` gives the user's own steps for that same time.
     """
 
+    differences: Differences | None
+
     def __init__(
         self,
         fun: Callable[..., Any],

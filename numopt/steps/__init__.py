@@ -7,12 +7,12 @@ steps is a class, whose instance serves one run.
 """
 
 from numopt.steps import forcing
-from numopt.steps.bounded import bounded_step
+from numopt.steps.bounded import bounded_step, wary_bounded_step
 from numopt.steps.cauchy import cauchy_point, cauchy_safeguard
 from numopt.steps.conjugate_gradients import ConjugateGradients
 from numopt.steps.dogleg import dogleg
 from numopt.steps.first_order import AdaGrad, Adam, Momentum, Nesterov, RMSProp
-from numopt.steps.gauss_newton import gauss_newton_step
+from numopt.steps.gauss_newton import gauss_newton_in_region, gauss_newton_step
 from numopt.steps.gltr import gltr
 from numopt.steps.levenberg_marquardt import damped_step, levenberg_marquardt_step
 from numopt.steps.modified_cg import modified_cg
@@ -22,7 +22,6 @@ from numopt.steps.newton import newton_step
 from numopt.steps.nonlinear_cg import PolakRibiere
 from numopt.steps.quasi_newton import quasi_newton_step
 from numopt.steps.saddle_free import saddle_free
-from numopt.steps.scaling import Scaling
 from numopt.steps.ssm import ssm
 from numopt.steps.steepest_descent import steepest_descent
 from numopt.steps.steihaug import steihaug_toint
@@ -38,7 +37,6 @@ __all__ = [
     "Nesterov",
     "PolakRibiere",
     "RMSProp",
-    "Scaling",
     "Step",
     "bounded_step",
     "cauchy_point",
@@ -46,6 +44,7 @@ __all__ = [
     "damped_step",
     "dogleg",
     "forcing",
+    "gauss_newton_in_region",
     "gauss_newton_step",
     "gltr",
     "levenberg_marquardt_step",
@@ -58,4 +57,5 @@ __all__ = [
     "steepest_descent",
     "steihaug_toint",
     "truncated_cg",
+    "wary_bounded_step",
 ]

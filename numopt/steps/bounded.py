@@ -2,7 +2,18 @@
 
 from collections.abc import Callable
 
-from numopt.backend import Array, dot, namespace, norm
+from numopt.backend import (
+    Array,
+    Scalar,
+    any_of,
+    dot,
+    every,
+    larger,
+    namespace,
+    negated,
+    norm,
+    where,
+)
 from numopt.box import Box
 from numopt.models import Model
 from numopt.steps.step import Step
@@ -10,37 +21,36 @@ from numopt.steps.step import Step
 FACES = 10  # the most times that one step may run into new bounds
 
 
-def bounded_step(solve: Callable[..., Step], box: Box, model: Model, *radius: float) -> Step:
+def bounded_step(solve: Callable[..., Step], box: Box, model: Model, *radius: Scalar) -> Step:
     """Solve on the free variables, project, hold those that hit a bound, and solve again.
 
     Clipping an unconstrained step is not enough: the other variables moved on the assumption that
     the clipped ones would too. After Lin & Moré (1999), section 6.
     """
     xp, x, g = namespace(model.g), model.x, model.g
-    moves = Box(box.lower - x, box.upper - x)
-    s, value, nproducts = xp.zeros_like(x), 0.0, 0
-    held = box.blocks(x, -g)
-    if not xp.any(held):
-        face, free = model, xp.ones_like(x)
-    else:
-        face = model.restricted(free := xp.astype(~held, x.dtype), g)
+    moves, held = Box(box.lower - x, box.upper - x), box.blocks(x, -g)
+    free = xp.astype(~held, x.dtype)
+    face = model.restricted(free, g) if any_of(held) else model
+    s, value, nproducts, going = 0 * x, 0.0, 0, True
+    lengths: list[float | None] = []
     offset, offset_value = s, 0.0  # the moves of the held variables, and what they alone gain
 
     for _ in range(FACES):
         step = solve(face, *radius)
-        nproducts += step.nproducts
+        nproducts, lengths = nproducts + step.nproducts, [*lengths, step.length]
         if step.is_direction and not radius:
             if value == 0:  # the line search finds its length, and bends it along the bounds
                 return step._replace(p=xp.where(box.blocks(x, step.p), 0.0, step.p))
             break
-        target = offset + free * step.p
-        if bool(xp.all(moves.project(target) == target)):
-            if offset_value + step.model_value <= value:
-                s, value = target, offset_value + step.model_value
+        target, target_value = offset + free * step.p, offset_value + step.model_value
+        fits = every(moves.project(target) == target)
+        arrives = going & fits & (target_value <= value)
+        s, value = where(arrives, target, s), where(arrives, target_value, value)
+        if not any_of(going := going & negated(fits)):
             break
-        s, value, searched = _projected_search(model, moves, s, value, target - s)
+        s, value, searched = _projected_search(model, moves, s, value, target - s, going)
         blocked = moves.blocks(s, target - s) & ~held
-        if not xp.any(blocked):
+        if not any_of(going := going & negated(every(~blocked))):
             nproducts += searched
             break
         held = held | blocked
@@ -49,21 +59,37 @@ def bounded_step(solve: Callable[..., Step], box: Box, model: Model, *radius: fl
         pull = model.product(offset)
         face, offset_value = model.restricted(free, g + pull), dot(offset, g + pull / 2)
         nproducts += searched + 1
-    length = step.length if step.length and not xp.any(held) else norm(s)
-    return step._replace(
-        p=s, model_value=value, nproducts=nproducts, length=length, is_direction=False
-    )
+    has_own_norm = model.metric is not None or (face is model and lengths[0])
+    length = lengths[0] if has_own_norm else norm(s)
+    return Step(s, value, step.kind, nproducts, step.on_boundary, length)
+
+
+def wary_bounded_step(solve: Callable[..., Step], box: Box, model: Model, *radius: Scalar) -> Step:
+    """`bounded_step`, but a variable that is far from a bound goes only most of the way to it.
+
+    Bounds in a fit often mark where the model degenerates. Once an amplitude has landed on zero,
+    nothing moves the position or the width of its peak.
+    """
+    xp, x = namespace(model.x), model.x
+    if x.ndim == 1 and model.is_dense and box.holds(x + 1.25 * (step := solve(model, *radius)).p):
+        return step  # the usual case, for the price of one small solve
+    near = xp.minimum(model.sizes, box.upper - box.lower) / 50
+    lower = xp.maximum(box.lower, 0.8 * box.lower + 0.2 * x - near)
+    upper = xp.minimum(box.upper, 0.8 * box.upper + 0.2 * x + near)
+    return bounded_step(solve, Box(xp.minimum(lower, x), xp.maximum(upper, x)), model, *radius)
 
 
 def _projected_search(
-    model: Model, moves: Box, s: Array, value: float, d: Array
-) -> tuple[Array, float, int]:
+    model: Model, moves: Box, s: Array, value: Scalar, d: Array, searching: Scalar
+) -> tuple[Array, Scalar, int]:
     """The first of P(s + d), P(s + d/4), … that lowers Q; the last try stops at the first bound."""
     first_bound, t, nproducts = moves.reach(s, d), 1.0, 0
-    while t > 0:
+    while any_of(searching):
         trial = moves.project(s + t * (1 + 1e-15) * d)
         trial_value, nproducts = model.value(trial), nproducts + 1
-        if trial_value < value and dot(model.g, trial) < 0:
-            return trial, trial_value, nproducts
-        t = 0.0 if t <= first_bound else t / 4 if t / 4 > max(first_bound, 0.01) else first_bound
+        found = searching & (trial_value < value) & (dot(model.g, trial) < 0)
+        s, value = where(found, trial, s), where(found, trial_value, value)
+        searching = searching & negated(found) & (t > first_bound)
+        t = where(t / 4 > larger(first_bound, 0.01), t / 4, first_bound)
+        searching = searching & (t > 0)
     return s, value, nproducts

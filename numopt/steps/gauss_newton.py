@@ -1,26 +1,68 @@
-"""The Gauss-Newton step."""
+"""The Gauss-Newton step, free and inside a trust region."""
 
-from numopt.models import Model
+import math
+
+from numopt.backend import Array, dot, is_sparse, namespace, norm, sparse_damped_solve
+from numopt.models import GaussNewton, Model
 from numopt.steps.forcing import Forcing
-from numopt.steps.levenberg_marquardt import damped_step
-from numopt.steps.scaling import Scaling
-from numopt.steps.step import Step
+from numopt.steps.levenberg_marquardt import SPARSE_PRODUCTS, damped_step, resolved_values
+from numopt.steps.steihaug import steihaug_toint
+from numopt.steps.step import Step, distance_to_boundary
 
 
-def gauss_newton_step(
-    model: Model,
-    *,
-    forcing: Forcing,
-    max_products: int | None = None,
-    scaling: Scaling | None = None,
-) -> Step:
+def gauss_newton_step(model: Model, *, forcing: Forcing, max_products: int | None = None) -> Step:
     """The p that minimises ‖r + Jp‖, and the shortest such p if J is rank deficient.
 
-    It is the damped step without damping (Nocedal & Wright, 2nd ed., section 10.3). Scaling
-    changes it only through rounding and the decision on J's rank.
+    It is the damped step without damping (Nocedal & Wright, 2nd ed., section 10.3).
     """
+    return damped_step(model, 0.0, forcing=forcing, max_products=max_products)
 
-    def step(model: Model) -> Step:
-        return damped_step(model, 0.0, forcing=forcing, max_products=max_products)
 
-    return scaling.solve(step, model) if scaling else step(model)
+def gauss_newton_in_region(
+    model: GaussNewton, radius: float, *, forcing: Forcing, max_products: int | None = None
+) -> Step:
+    """Minimise ‖r + Jp‖ over ‖Dp‖ ≤ radius·‖Dx‖, so the radius is free of units.
+
+    The solution is a damped step (Moré 1978). For a dense J, Newton's method on 1/‖Dp(λ)‖ finds
+    its λ from the singular values. Any other J goes to Steihaug-Toint.
+    """
+    D = 1.0 if model.metric is None else model.metric
+    unit = norm(D * model.sizes)
+    if model.is_dense:
+        step = damped_step(model, _damping_for(model, radius * unit), forcing=forcing)
+        on_boundary = step.kind == "damped"
+    else:
+        step = _sparse_in_region(model, D, radius * unit, forcing, max_products)
+        on_boundary = step.on_boundary
+    return step._replace(on_boundary=on_boundary, length=norm(D * step.p) / unit)
+
+
+def _sparse_in_region(
+    model: GaussNewton, D: Array, radius: float, forcing: Forcing, max_products: int | None
+) -> Step:
+    """Where CG is too slow, go on from its iterate toward the factorized Gauss-Newton step."""
+    scaled = Model(model.g / D, lambda: lambda v: model.product(v / D) / D)
+    may_factorize = is_sparse(model.J) and not max_products
+    limit = SPARSE_PRODUCTS if may_factorize else max_products
+    step = steihaug_toint(scaled, radius, forcing=forcing, max_products=limit)
+    if not (may_factorize and step.kind == "truncated"):
+        return step._replace(p=step.p / D)
+    s = step.p
+    d = D * sparse_damped_solve(model.J, D, 0.0, model.r, model.g) - s
+    tau = min(1.0, distance_to_boundary(dot(s, s), dot(s, d), dot(d, d), radius))
+    p = (s + tau * d) / D
+    return Step(p, model.value(p), "dogleg", step.nproducts, on_boundary=tau < 1)
+
+
+def _damping_for(model: GaussNewton, radius: float) -> float:
+    """The least λ ≥ 0 whose step is about this long. From 0, the iterates rise toward it."""
+    r, sigma, _ = model.spectrum()
+    damping = 0.0
+    squares = namespace(r).where(resolved_values(model, sigma), sigma * sigma, math.inf)
+    for _ in range(50):
+        coordinates = sigma * r / (squares + damping)
+        if not (length := norm(coordinates)) > 1.05 * radius > 0:
+            break
+        direction = coordinates / length
+        damping += (length / radius - 1) / dot(direction, direction / (squares + damping))
+    return damping

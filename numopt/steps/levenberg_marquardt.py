@@ -1,55 +1,112 @@
 """The damped step of Levenberg and Marquardt."""
 
-from numopt.backend import dot, epsilon, namespace, norm
+from numopt.backend import (
+    Array,
+    Scalar,
+    any_of,
+    dot,
+    epsilon,
+    factorize,
+    is_sparse,
+    is_well_conditioned,
+    namespace,
+    negated,
+    norm,
+    plus_diagonal,
+    solve_factorized,
+    sparse_damped_solve,
+    where,
+)
 from numopt.models import GaussNewton, Model
 from numopt.steps.cauchy import cauchy_safeguard
 from numopt.steps.forcing import Forcing
-from numopt.steps.scaling import Scaling
 from numopt.steps.step import Step
 from numopt.steps.truncated_cg import truncated_cg
 
+LEAST_PIVOT = 1e-8  # down to this, the normal equations keep half the digits of a step
+SPARSE_PRODUCTS = 300  # a sparse system that needs more is factorized
+
 
 def levenberg_marquardt_step(
-    model: Model,
-    damping: float,
-    *,
-    forcing: Forcing,
-    max_products: int | None = None,
-    scaling: Scaling | None = None,
+    model: Model, damping: Scalar, *, forcing: Forcing, max_products: int | None = None
 ) -> Step:
     """The damped step, or the Cauchy point if that lowers the model more.
 
     No damped step is longer than ‖g‖/λ, so that is the trust region which λ stands for. The
     Cauchy point wins when the damping is far too strong for the curvature along g.
     """
-
-    def step(model: Model) -> Step:
-        damped = damped_step(model, damping, forcing=forcing, max_products=max_products)
-        return cauchy_safeguard(damped, model, radius=norm(model.g) / damping)
-
-    return scaling.solve(step, model) if scaling else step(model)
+    damped = damped_step(model, damping, forcing=forcing, max_products=max_products)
+    slope = norm(model.g if model.metric is None else model.g / model.metric)
+    return cauchy_safeguard(damped, model, radius=slope / damping)
 
 
 def damped_step(
-    model: Model, damping: float, *, forcing: Forcing, max_products: int | None = None
+    model: Model, damping: Scalar, *, forcing: Forcing, max_products: int | None = None
 ) -> Step:
-    """Solve (B + λI)p = -g: by the SVD of a dense Jacobian, otherwise by truncated CG.
+    """Solve (B + λD²)p = -g, where D is the model's metric or else I.
 
-    The step turns from Gauss-Newton's to -g/λ as λ grows (Marquardt 1963). Its `model_value` is
-    that of the undamped model, since that is what predicts f.
+    The step turns from Gauss-Newton's to -D⁻²g/λ as λ grows (Marquardt 1963). Its `model_value`
+    is that of the undamped model, since that is what predicts f.
     """
-    if isinstance(model, GaussNewton) and model.is_dense:
-        return _by_svd(model, damping)
-    damped = Model(model.g, lambda: lambda v: model.product(v) + damping * v)
-    step = truncated_cg(damped, forcing=forcing, max_products=max_products)
-    return step._replace(model_value=step.model_value - damping * dot(step.p, step.p) / 2)
+    if not model.is_dense:
+        return _by_conjugate_gradients(model, damping, forcing, max_products)
+    if not isinstance(model, GaussNewton):
+        return _by_cholesky(model, damping)
+    # D bounds the columns of J, so λ bounds the condition number of the normal equations.
+    if model.metric is not None and model.J.shape[0] >= model.J.shape[1]:
+        if damping >= LEAST_PIVOT:
+            return _by_cholesky(model, damping)
+        if is_well_conditioned(factorize(model.matrix())[0], model.matrix(), LEAST_PIVOT):
+            return _by_cholesky(model, damping)
+    return _by_svd(model, damping)
+
+
+def resolved_values(model: GaussNewton, sigma: Array) -> Array:
+    """Which singular values stand above the error in J."""
+    return sigma > max(model.error, epsilon(sigma) * sigma.shape[0]) * sigma[0]
+
+
+def _by_cholesky(model: Model, damping: Scalar) -> Step:
+    """Where B + λD² is not positive definite, λ is raised until it is."""
+    squares = 1 + 0 * model.g if model.metric is None else model.metric * model.metric
+    for _ in range(30):
+        shift = damping * squares
+        factor, is_definite = factorize(plus_diagonal(model.matrix(), shift))
+        if not any_of(negated(is_definite)):
+            break
+        damping = where(is_definite, damping, 4 * damping + LEAST_PIVOT)
+    p = solve_factorized(factor, -model.g)
+    return Step(
+        p, dot(p, model.g - shift * p) / 2, "damped" if any_of(damping > 0) else "gauss-newton"
+    )
 
 
 def _by_svd(model: GaussNewton, damping: float) -> Step:
-    r, sigma, right = model.spectrum
+    r, sigma, right = model.spectrum()
     xp = namespace(r)
-    resolved = sigma > max(model.error, epsilon(r) * sigma.shape[0]) * sigma[0]
+    resolved = resolved_values(model, sigma)
     coordinates = -sigma * r / xp.where(resolved, sigma * sigma + damping, xp.inf)
     change = sigma * coordinates  # Jp, in the basis U
     value = dot(r, change) + dot(change, change) / 2
-    return Step(coordinates @ right, value, "damped" if damping else "gauss-newton")
+    p = coordinates @ right if model.metric is None else coordinates @ right / model.metric
+    return Step(p, value, "damped" if damping else "gauss-newton")
+
+
+def _by_conjugate_gradients(
+    model: Model, damping: float, forcing: Forcing, max_products: int | None
+) -> Step:
+    """CG runs in the variables Dp, so that neither its pace nor its stop depends on units."""
+    D = model.metric
+    if D is None:
+        damped = Model(model.g, lambda: lambda v: model.product(v) + damping * v)
+    else:
+        damped = Model(model.g / D, lambda: lambda v: model.product(v / D) / D + damping * v)
+    may_factorize = isinstance(model, GaussNewton) and is_sparse(model.J) and not max_products
+    limit = SPARSE_PRODUCTS if may_factorize else max_products
+    step = truncated_cg(damped, forcing=forcing, max_products=limit)
+    if may_factorize and step.kind == "truncated":
+        assert isinstance(model, GaussNewton)
+        p = sparse_damped_solve(model.J, 1.0 if D is None else D, damping, model.r, model.g)
+        return Step(p, model.value(p), "damped", step.nproducts)
+    value = step.model_value - damping * dot(step.p, step.p) / 2
+    return step._replace(p=step.p if D is None else step.p / D, model_value=value)

@@ -79,7 +79,7 @@ def test_genetic_search_claims_no_minimum():
     assert_allclose(result.x, [0, 0.1], atol=0.01)
 
 
-@rows(lambda row: row.bounds and row.needs != "values")
+@rows(lambda row: row.bounds and row.needs not in ("values", "residuals"))
 @given(seed=st.integers(0, 9999), n=st.sampled_from([2, 8]))
 def test_bounded_quadratics_match_scipy_and_stay_inside(method, seed, n):
     rng = np.random.default_rng(seed)

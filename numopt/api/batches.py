@@ -1,0 +1,149 @@
+"""What `curve_fit_batch` and `minimize_batch` share: their arguments, chunks and results."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import OptimizeResult
+
+from numopt.backend import Array, any_of, as_array, is_numpy, namespace, to_numpy
+from numopt.batch.problems import Problems, select
+from numopt.box import Box
+from numopt.fitting.observations import floats
+from numopt.observers import Progress
+from numopt.verdict import Status
+
+CHUNK = 2**21  # numbers in the data and the Hessians of the problems that are solved together
+MOST_IN_CHUNK = 2**14
+
+
+class Piece(NamedTuple):
+    """The results of some problems of a chunk. The fields have the batch last."""
+
+    rows: Array
+    status: Status
+    fields: dict[str, Array]
+
+
+def per_problem(name: str, value: Any, count: int, prototype: Array) -> Array:
+    """A vector for all problems or one for each, as (n, 1) or (n, B)."""
+    array = floats(name, value)
+    if (
+        array.ndim > 2
+        or (array.ndim == 2 and array.shape[0] not in (1, count))
+        or array.shape[-1:] == (0,)
+    ):
+        raise ValueError(f"{name} must have shape (n,) or ({count}, n), not {array.shape}")
+    xp = namespace(prototype)
+    array = xp.asarray(array, dtype=prototype.dtype, device=prototype.device)
+    return array.T if array.ndim == 2 else xp.reshape(array, (-1, 1))
+
+
+def box(ends: tuple[Any, Any], n: int, count: int, prototype: Array) -> Box | None:
+    """Bounds of shape (n, 1) or (n, B). None if all are open."""
+    xp, limits = namespace(prototype), []
+    for end, open_end in zip(ends, (-math.inf, math.inf), strict=True):
+        if is_numpy(end := as_array(end)) and end.dtype == object:
+            end = np.where(np.vectorize(lambda value: value is None)(end), open_end, end)
+        limits.append(per_problem("a bound", end, count, prototype))
+        if limits[-1].shape[0] not in (1, n):
+            raise ValueError(f"there are bounds for {limits[-1].shape[0]} variables, not for {n}")
+    lower, upper = (xp.broadcast_to(end, (n, end.shape[1])) for end in limits)
+    if any_of(wrong := ~((lower <= upper) & (lower < math.inf) & (upper > -math.inf))):
+        i, row = (int(index[0]) for index in xp.nonzero(wrong))
+        raise ValueError(f"the bounds on variable {i} of problem {row} hold no number")
+    return Box(lower, upper) if any_of(xp.isfinite(lower) | xp.isfinite(upper)) else None
+
+
+def ends(box: Box, cut: slice, x0: Array) -> list[Array]:
+    """The bounds of a chunk, shaped like its part of x0."""
+    return [namespace(x0).broadcast_to(end, x0.shape)[:, cut] for end in (box.lower, box.upper)]
+
+
+def inside_or_refused(name: str, x0: Array, box: Box | None, count: int) -> Array:
+    """The starts as (n, B). That of a fixed variable becomes its value."""
+    xp = namespace(x0)
+    if box:
+        x0 = xp.where(box.lower == box.upper, box.lower, x0)
+        if any_of(outside := (x0 < box.lower) | (x0 > box.upper)):
+            i, row = (int(index[0]) for index in xp.nonzero(outside))
+            raise ValueError(f"{name}[{i}] is outside its bounds in problem {row}")
+    return xp.broadcast_to(x0, (x0.shape[0], count))
+
+
+def empty_result(count: int, prototype: Array, **shapes: tuple[int, ...]) -> OptimizeResult:
+    """A result in which no problem has been tried."""
+    xp, where = namespace(prototype), {"device": prototype.device}
+    return OptimizeResult(
+        {
+            k: xp.full((count, *s), math.nan, dtype=prototype.dtype, **where)
+            for k, s in shapes.items()
+        },
+        success=xp.zeros(count, dtype=xp.bool, **where),
+        status=xp.full(count, int(Status.STOPPED), dtype=xp.int64, **where),
+    )
+
+
+@contextmanager
+def chunks(
+    result: OptimizeResult, width: int, show: bool | None
+) -> Iterator[Iterator[tuple[slice, Callable[[int], None]]]]:
+    """The chunks, each with a function that moves the progress bar. Ctrl-C keeps those done."""
+    count, size = result.status.shape[0], min(MOST_IN_CHUNK, max(1, CHUNK // width))
+    try:
+        with Progress(show, total=count) as bar:
+            yield ((slice(k, min(k + size, count)), bar.advance) for k in range(0, count, size))
+    except KeyboardInterrupt as interrupt:
+        interrupt.result = finished(result)  # type: ignore[attr-defined]
+        interrupt.add_note("The problems solved so far are in this exception's `result`.")
+        raise
+
+
+def remaining(problems: Problems, x0: Array, pieces: list[Piece]) -> list[int]:
+    """The rows that no piece holds, if they are finite at their start."""
+    xp, is_left = namespace(x0), np.ones(x0.shape[1], bool)
+    for piece in pieces:
+        is_left[to_numpy(piece.rows)] = False
+    if not is_left.any():
+        return []
+    rows = xp.asarray(np.flatnonzero(is_left), device=x0.device)
+    x = select(x0, rows)
+    can_start = xp.isfinite(problems.subset(rows).value(x)) & xp.all(xp.isfinite(x), axis=0)
+    return [int(row) for row in to_numpy(rows)[to_numpy(can_start)]]
+
+
+def store(result: OptimizeResult, cut: slice, pieces: list[Piece]) -> None:
+    """Write a chunk's results. A row that is in no piece was not finite at its start."""
+    xp, device = namespace(result.x), result.x.device
+    places, statuses = np.zeros(cut.stop - cut.start, np.int64), [int(Status.NOT_FINITE)]
+    for piece in pieces:
+        places[to_numpy(piece.rows)] = len(statuses) + np.arange(piece.rows.shape[0])
+        statuses += piece.rows.shape[0] * [int(piece.status)]
+    order = xp.asarray(places, device=device)
+    for name in result.keys() - {"success", "status"}:
+        blank = xp.moveaxis(result[name][cut.start : cut.start + 1, ...], 0, -1)  # still NaN
+        values = xp.concat([blank, *(piece.fields.get(name, blank) for piece in pieces)], axis=-1)
+        result[name][cut, ...] = xp.moveaxis(xp.take(values, order, axis=-1), -1, 0)
+    result.status[cut] = xp.take(xp.asarray(statuses, dtype=xp.int64, device=device), order)
+    result.success[cut] = result.status[cut] == int(Status.CONVERGED)
+
+
+def finished(result: OptimizeResult) -> OptimizeResult:
+    """The result, with a message that counts the outcomes."""
+    codes, counts = np.unique(to_numpy(result.status), return_counts=True)
+    parts = (
+        f"{count} {_OUTCOMES[Status(code)]}" for code, count in zip(codes, counts, strict=True)
+    )
+    result.message = f"Of {result.status.shape[0]} problems, {', '.join(parts) or 'none ran'}."
+    return result
+
+
+_OUTCOMES = {
+    Status.CONVERGED: "converged",
+    Status.OUT_OF_BUDGET: "reached their limit",
+    Status.STALLED: "stalled (solve one alone to see why)",
+    Status.NOT_FINITE: "met NaN or infinity",
+    Status.STOPPED: "were not reached",
+}

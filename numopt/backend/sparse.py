@@ -1,0 +1,59 @@
+"""Jacobians that are not dense arrays: SciPy's sparse matrices, and operators."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from scipy.sparse.linalg import aslinearoperator, splu
+
+from numopt.backend.arrays import Array, is_array, like, namespace
+from numopt.backend.dense import row_norms
+from numopt.backend.linalg import Operator
+
+NORM_PROBES = 4
+
+
+def is_sparse(matrix: Operator) -> bool:
+    """Whether `matrix` is one of SciPy's sparse matrices."""
+    return bool(scipy.sparse.issparse(matrix))
+
+
+def scale_columns(matrix: Operator, factors: Array) -> Operator:
+    """matrix·diag(factors), in the form that `matrix` has."""
+    if is_array(matrix):
+        return matrix * factors
+    diagonal = scipy.sparse.diags_array(factors)
+    return matrix @ (diagonal if is_sparse(matrix) else aslinearoperator(diagonal))
+
+
+def scale_rows(factors: Array, matrix: Operator) -> Operator:
+    """diag(factors)·matrix, in the form that `matrix` has."""
+    if is_array(matrix):
+        return factors[:, None] * matrix
+    diagonal = scipy.sparse.diags_array(factors)
+    if is_sparse(matrix):
+        return type(matrix)(diagonal @ matrix)
+    return aslinearoperator(diagonal) @ matrix
+
+
+def column_norms(matrix: Operator, r: Array) -> Array:
+    """The norm of each column; for an operator, an estimate from vectors shaped like `r`."""
+    if is_array(matrix):
+        return row_norms(matrix.T)
+    if is_sparse(matrix):
+        return np.sqrt(np.asarray(matrix.multiply(matrix).sum(axis=0), float).ravel())
+    probes = like(np.random.default_rng(0).standard_normal((NORM_PROBES, r.shape[0])), r)
+    images = namespace(r).stack([matrix.T @ probes[k, :] for k in range(NORM_PROBES)])
+    return row_norms(images.T) / NORM_PROBES**0.5
+
+
+def sparse_damped_solve(J: Operator, D: Any, damping: float, r: Array | None, g: Array) -> Array:
+    """Solve (JᵀJ + λD²)p = -g, where g = Jᵀr, by a sparse LU that never forms JᵀJ.
+
+    With A = JD⁻¹ and μ = √λ, the system [[μI, A], [Aᵀ, -μI]] is no worse conditioned than A.
+    """
+    (m, n), mu = J.shape, max(damping**0.5, 1e-14)
+    A, eye = scale_columns(J, np.ones(n) / D), scipy.sparse.eye_array
+    system = scipy.sparse.block_array([[mu * eye(m), A], [A.T, -mu * eye(n)]], format="csc")
+    right = np.r_[np.zeros(m), g / D / mu] if r is None else np.r_[-r, np.zeros(n)]
+    return splu(system).solve(right)[m:] / D

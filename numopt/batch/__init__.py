@@ -1,0 +1,11 @@
+"""Many independent problems at once, through the loop, the steps and the verdict of one problem.
+
+Inside, the batch is the last axis of every array. The user's functions see it as the first.
+"""
+
+from numopt.batch.driver import solve_regular
+from numopt.batch.fits import BatchData, Fits
+from numopt.batch.independence import check_independent
+from numopt.batch.minima import BatchFunction, Minima
+
+__all__ = ["BatchData", "BatchFunction", "Fits", "Minima", "check_independent", "solve_regular"]

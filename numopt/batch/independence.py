@@ -1,0 +1,74 @@
+"""A function that mixes the rows of a batch would give wrong answers that look right."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from numopt.backend import Array, any_of, epsilon, like, namespace
+from numopt.box import Box
+from numopt.objectives.base import typical_sizes
+
+ROWS_TOGETHER = 67
+ROWS_ALONE = 5
+
+
+def check_independent(
+    name: str,
+    call: Callable[[Array, Array], Array],
+    shape: tuple[int, ...],
+    x: Array,
+    box: Box | None,
+    remedy: str,
+) -> float:
+    """Compare one batched call with calls row by row. Returns the precision of the values.
+
+    ``call(rows, x)`` evaluates those rows of the data at points (n, b), and should give
+    (b, *shape). The points are moved apart first, since equal rows can hide a mix-up.
+    """
+    xp, (n, total) = namespace(x), x.shape
+    count = next(b for b in range(min(total + 2, ROWS_TOGETHER), 1000) if b not in (n, *shape))
+    rows = xp.asarray(np.linspace(0, total - 1, count).astype(np.int64), device=x.device)
+    x = xp.take(x, rows, axis=1)
+    if box:
+        box = Box(
+            *(
+                xp.take(xp.broadcast_to(end, (n, total)), rows, axis=1)
+                for end in (box.lower, box.upper)
+            )
+        )
+    spread = (
+        0.01 * typical_sizes(x, box) * like(np.random.default_rng(0).uniform(-1, 1, x.shape), x)
+    )
+    if box:
+        spread = xp.where(box.blocks(x, spread), -spread, spread)
+    x = box.project(x + spread) if box else x + spread
+
+    def evaluated(cut: slice) -> Array:
+        try:
+            values = call(rows[cut], xp.asarray(x[:, cut], copy=True))
+        except (ValueError, TypeError, IndexError) as error:
+            raise ValueError(f"{name} failed on a batch ({error}). {remedy}") from error
+        wanted = (rows[cut].shape[0], *shape)
+        is_spread = shape and all(
+            a in (1, b) for a, b in zip(values.shape[::-1], wanted[::-1], strict=False)
+        )
+        if values.shape != wanted and not (is_spread and 0 < values.ndim <= len(wanted)):
+            raise ValueError(
+                f"{name} returned shape {values.shape} for a batch, not {wanted}. {remedy}"
+            )
+        if not xp.isdtype(values.dtype, ("real floating", "integral")):
+            raise ValueError(f"{name} must return real numbers, not {values.dtype}")
+        return xp.asarray(xp.broadcast_to(values, wanted), copy=True)
+
+    together = evaluated(slice(None))
+    precision = epsilon(together if xp.isdtype(together.dtype, "real floating") else x)
+    for k in np.unique(np.linspace(0, count - 1, ROWS_ALONE).astype(int)).tolist():
+        alone, mine = like(evaluated(slice(k, k + 1)), x), like(together[k : k + 1, ...], x)
+        size = xp.max(xp.where(xp.isfinite(alone), abs(alone), 0.0))
+        agree = (abs(alone - mine) <= precision**0.6 * size) | (alone == mine)
+        if any_of(~(agree | (xp.isnan(alone) & xp.isnan(mine)))):
+            raise ValueError(
+                f"{name} mixes the rows of a batch: row {int(rows[k])} gives other values among "
+                f"the rest than alone. {remedy}"
+            )
+    return max(precision, epsilon(x))

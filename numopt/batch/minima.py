@@ -1,0 +1,94 @@
+"""A batch of smooth functions to minimise."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from numopt import stencils, steps
+from numopt.backend import Array, as_array, copy, diagonal, namespace
+from numopt.batch.problems import Problems
+from numopt.box import Box
+from numopt.models import Dense
+from numopt.models.scaling import newton_metric
+
+
+@dataclass(frozen=True)
+class BatchFunction:
+    """`fun`, `jac` and `hess` as `minimize_batch` takes them."""
+
+    fun: Callable[..., Any]
+    jac: Callable[..., Any] | None
+    hess: Callable[..., Any] | None
+    args: tuple[Any, ...]
+    batch_args: tuple[Array, ...]
+
+    def at(self, rows: Array) -> "BatchFunction":
+        taken = (namespace(a).take(a, rows, axis=0) for a in self.batch_args)
+        return replace(self, batch_args=tuple(taken))
+
+    def call(self, function: Callable[..., Any], x: Array) -> Array:
+        """One of the three at points of shape (n, b), as it is returned."""
+        return as_array(function(copy(x.T), *self.args, *map(copy, self.batch_args)))
+
+    def batch_last(self, function: Callable[..., Any] | None, x: Array, ndim: int) -> Array:
+        """A copy of the same, with its `ndim` axes first and the batch last."""
+        assert function
+        xp, (n, count) = namespace(x), x.shape
+        values = xp.broadcast_to(self.call(function, x), (count, *ndim * [n]))
+        return copy(xp.astype(xp.moveaxis(values, 0, -1), x.dtype, copy=False))
+
+
+class Minima(Problems):
+    """Newton's model of each function, with the derivatives that are missing from differences."""
+
+    may_cancel = True
+    step = staticmethod(steps.damped_step)
+    initial_damping = 0.1
+
+    def __init__(
+        self, function: BatchFunction, x0: Array, box: Box | None, precision: float
+    ) -> None:
+        n, count = x0.shape
+        super().__init__(namespace(x0).arange(count, device=x0.device), x0, box, n)
+        self._function, self._rounding, self.last_stride = function, precision, precision**0.35
+        self.precision = precision if function.jac else precision**0.87  # differences blur x
+
+    def value(self, x: Array) -> Array:
+        return self._function.at(self.rows).batch_last(self._function.fun, x, 0)
+
+    def evaluate(self, x: Array) -> tuple[Array, Dense]:
+        xp, sizes = namespace(x), self.sizes(x)
+        f, g, H = self.in_blocks(Minima._derivatives, x)
+        g = xp.where(xp.all(xp.isfinite(H), axis=(0, 1)), g, math.nan)
+        return f, Dense(g, H, x, newton_metric(g, diagonal(H), sizes), sizes)
+
+    def expansion(self, x: Array) -> tuple[Array, Array]:
+        _, g, H = self.in_blocks(Minima._derivatives, x)
+        return g, H
+
+    def _derivatives(self, x: Array) -> tuple[Array, Array, Array]:
+        xp, function, sizes = namespace(x), self._function.at(self.rows), self.sizes(x)
+        f = function.batch_last(function.fun, x, 0)
+
+        def gradient(y: Array) -> Array:
+            return function.batch_last(function.jac, y, 1)
+
+        def sample(points: Array) -> Array:
+            values = [
+                function.batch_last(function.fun, points[k, ...], 0) for k in range(points.shape[0])
+            ]
+            return xp.stack(values)[:, None, :]
+
+        if function.jac is None:
+            steps, ones = self._rounding ** (1 / 3) * sizes, xp.ones_like(f)[None, :]
+            rows, H = stencils.second_order(sample, x, f[None, :], ones, steps, self.box)
+            g = rows[:, 0, :]
+        else:
+            g = gradient(x)
+        if function.hess:
+            H = function.batch_last(function.hess, x, 2)
+            H = (H + xp.permute_dims(H, (1, 0, 2))) / 2
+        elif function.jac:
+            H = stencils.hessian(gradient, x, g, self.precision**0.5 * sizes, self.box)
+        return f, g, H

@@ -1,0 +1,196 @@
+"""The data of a fit, in whatever form the user holds them."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from numopt.backend import (
+    Array,
+    Operator,
+    any_of,
+    as_array,
+    cholesky,
+    identity,
+    is_array,
+    is_numpy,
+    like,
+    namespace,
+    scale_rows,
+)
+
+
+class Observations(NamedTuple):
+    """The points that take part in a fit."""
+
+    x: Any  # an array of floats, or an object of the user's
+    y: Array
+    sigma: Array  # standard deviations, or None
+    whitener: Array  # 1/σ, or L⁻¹ for a covariance LLᵀ; None without sigma
+
+    @property
+    def whiten(self) -> Callable[[Array], Array] | None:
+        """Weights a vector of differences from y, or each row of a stack, in place if it can."""
+        W = self.whitener
+        if W is None:
+            return None
+        return (lambda v: v @ W.T) if W.ndim == 2 else (lambda v: v.__imul__(W))
+
+    def whitened(self, J: Operator) -> Operator:
+        """A Jacobian of the model as one of the weighted residuals."""
+        W = self.whitener
+        return J if W is None else W @ J if W.ndim == 2 else scale_rows(W, J)
+
+
+def observations(
+    xdata: Any, ydata: Any, sigma: Any, check_finite: bool | None, nan_policy: str | None
+) -> Observations:
+    """Check and convert the data. Masked points are dropped, as are NaNs on request."""
+    check_nan_policy(nan_policy)
+    x, y = predictors(xdata), floats("ydata", ydata)
+    xp = namespace(y)
+    if sum(side != 1 for side in y.shape) > 1 or 0 in y.shape:
+        raise ValueError(
+            f"ydata must be 1-D and not empty, but it has shape {y.shape}; "
+            "flatten it, or fit each row on its own with curve_fit_batch"
+        )
+    y = y if y.ndim == 1 else xp.reshape(y, (-1,))
+    s = None if sigma is None else _shaped_sigma(like(floats("sigma", sigma), y), y)
+
+    omits = nan_policy == "omit" and not check_finite
+    if omits or any(map(is_masked, (xdata, ydata, sigma))):
+        if omits:
+            missing = xp.isnan(y) | _by_point(_nans(x), y) | _by_point(_nans(_variances(s)), y)
+        else:
+            masks = _mask(xdata), np.ravel(_mask(ydata)), _variances(_mask(sigma))
+            missing = np.any([_by_point(mask, y) for mask in masks], axis=0)
+        x, y, s = _kept(x, y, s, ~missing)
+    if check_finite is not False or nan_policy == "raise":
+        _refuse_non_finite("xdata", x)
+        _refuse_non_finite("ydata", y)
+    return Observations(x, y, *_weights(s))
+
+
+def check_nan_policy(nan_policy: str | None) -> None:
+    if nan_policy not in (None, "raise", "omit"):
+        raise ValueError(f"nan_policy must be None, 'raise' or 'omit', not {nan_policy!r}")
+
+
+def floats(name: str, value: Any) -> Array:
+    """An array of doubles, which may be `value` itself. Masked entries become NaN."""
+    if type(value) is np.ndarray and value.dtype.char == "d":
+        return value
+    try:
+        array = as_array(value)
+        xp = namespace(array)
+        if array.dtype != object and xp.isdtype(array.dtype, "complex floating"):
+            raise TypeError("it is complex; fit the real and imaginary parts side by side")
+        array = xp.astype(array, xp.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    return np.where(_mask(value), math.nan, array) if is_masked(value) else array
+
+
+def predictors(xdata: Any) -> Any:
+    """Numbers become doubles, so that integers cannot overflow. Other objects stay as they are."""
+    if is_array(xdata) or isinstance(xdata, list | tuple | range):
+        return floats("xdata", xdata)
+    if hasattr(xdata, "iloc"):  # pandas: the model may look up columns by name
+        if xdata.ndim == 1:
+            return xdata.astype(float) if xdata.dtype.kind in "biuf" else xdata
+        return xdata.astype(dict.fromkeys(xdata.select_dtypes("number"), float))
+    return xdata
+
+
+def is_masked(value: Any) -> bool:
+    """Whether `value` is a masked array, or a list of some."""
+    if isinstance(value, list | tuple):
+        return any(isinstance(row, np.ma.MaskedArray) for row in value[:100])
+    return isinstance(value, np.ma.MaskedArray)
+
+
+def _mask(value: Any) -> Array:
+    return np.ma.getmaskarray(np.ma.array(value)) if is_masked(value) else np.False_
+
+
+def _numbers(x: Any) -> Array:
+    """The numbers in xdata with the points along the last axis, if it is known to hold some."""
+    if hasattr(x, "iloc"):
+        return (x.to_frame() if x.ndim == 1 else x).select_dtypes("number").to_numpy().T
+    return x if is_array(x) else None
+
+
+def _nans(x: Any) -> Array:
+    numbers = _numbers(x)
+    return None if numbers is None else namespace(numbers).isnan(numbers)
+
+
+def _variances(s: Array) -> Array:
+    return namespace(s).linalg.diagonal(s) if s is not None and s.ndim == 2 else s
+
+
+def _by_point(flags: Array, y: Array) -> Array:
+    """For each point, whether any of its entries is flagged."""
+    xp, m = namespace(y), y.shape[0]
+    if flags is None or not any_of(flags):
+        return xp.zeros_like(y, dtype=xp.bool)
+    return xp.any(xp.reshape(xp.moveaxis(flags, _point_axis(flags, m), -1), (-1, m)), axis=0)
+
+
+def _point_axis(x: Any, m: int) -> int:
+    if x.shape[-1:] != (m,) and x.shape[:1] != (m,):
+        raise ValueError(f"cannot drop points: xdata has shape {x.shape}, but ydata has {m} points")
+    return -1 if x.shape[-1] == m else 0
+
+
+def _kept(x: Any, y: Array, s: Array, keep: Array) -> tuple[Any, Array, Array]:
+    if not any_of(~keep):
+        return x, y, s
+    if not any_of(keep):
+        raise ValueError("every point is masked or NaN")
+    xp = namespace(y)
+    rows = xp.nonzero(keep)[0]
+    if hasattr(x, "iloc"):
+        x = x.iloc[rows]
+    elif is_array(x):
+        x = xp.take(x, rows, axis=_point_axis(x, y.shape[0]))
+    else:
+        raise ValueError(f"cannot drop points from xdata of type {type(x).__name__}")
+    for axis in range(0 if s is None else s.ndim):
+        s = xp.take(s, rows, axis=axis)
+    return x, xp.take(y, rows), s
+
+
+def _refuse_non_finite(name: str, value: Any) -> None:
+    numbers = value if is_numpy(value) else _numbers(value)
+    if numbers is not None and any_of(bad := ~namespace(numbers).isfinite(numbers)):
+        where = int(namespace(bad).nonzero(bad)[-1][0]) if bad.ndim else 0
+        raise ValueError(
+            f"{name} must not contain infs or NaNs, but it has one at index {where}; "
+            "nan_policy='omit' drops the points with NaN"
+        )
+
+
+def _shaped_sigma(s: Array, y: Array) -> Array:
+    m = y.shape[0]
+    if math.prod(s.shape) == 1 or s.shape in ((m, 1), (1, m)):
+        return namespace(s).reshape(s, (-1,)) + namespace(y).zeros_like(y)
+    if s.shape not in ((m,), (m, m)):
+        raise ValueError(f"sigma has shape {s.shape}, but should be a number, ({m},) or ({m}, {m})")
+    return s
+
+
+def _weights(s: Array) -> tuple[Array, Array]:
+    """The standard deviations and the whitener."""
+    if s is None:
+        return None, None
+    xp = namespace(s)
+    if s.ndim == 1:
+        if any_of(bad := ~(abs(s) > 0)):
+            i = int(xp.nonzero(bad)[0][0])
+            raise ValueError(f"sigma must not be zero or NaN, but sigma[{i}] is {float(s[i])}")
+        return abs(s), 1 / s
+    if any_of(~xp.isfinite(s)) or (factor := cholesky(s)) is None:
+        raise ValueError("a 2-D sigma is a covariance matrix, and must be positive definite")
+    return _variances(s) ** 0.5, xp.linalg.solve(factor, identity(s))

@@ -1,0 +1,54 @@
+"""The parameters of a model ``f(x, *p)``: their names, and where they start."""
+
+import inspect
+import math
+from collections.abc import Callable
+from typing import Any
+
+from numopt import stencils
+from numopt.backend import Array, all_finite, dot, namespace, norm
+from numopt.box import Box, inside
+from numopt.objectives import Residuals
+from numopt.objectives.base import typical_sizes
+
+
+def parameter_names(f: Callable[..., Any], n: int | None = None) -> list[str]:
+    """The names after the first in the signature. Given n, the missing ones are numbered."""
+    try:
+        parameters = list(inspect.signature(f).parameters.values())
+    except ValueError:  # some built-ins have no signature
+        parameters = []
+    positional = inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD
+    names = [p.name for p in parameters if p.kind in positional][1:]
+    if n is not None:
+        return names[:n] + [f"p[{i}]" for i in range(len(names), n)]
+    if not names:
+        raise ValueError("the model's signature does not show its parameters; pass p0")
+    return names
+
+
+def default_start(lower: Array, upper: Array) -> Array:
+    """1, the middle of a finite interval, or 1 inside a single bound."""
+    xp = namespace(lower)
+    has_lower, has_upper = lower > -math.inf, upper < math.inf
+    lower, upper = xp.where(has_lower, lower, 0.0), xp.where(has_upper, upper, 0.0)
+    return xp.where(has_upper, xp.where(has_lower, (lower + upper) / 2, upper - 1), lower + 1)
+
+
+def in_units_of_data(model: Residuals, x0: Array, y: Array, box: Box | None) -> Array:
+    """The start, with the parameters that carry the units of y scaled to suit the data.
+
+    If multiplying each pᵢ by α^uᵢ multiplies the model by α, then Σ uᵢpᵢ·∂model/∂pᵢ is the model
+    itself (Euler's theorem). So the exponents u solve a linear system. `model` has no data.
+    """
+    xp, values = namespace(x0), model.first
+    if not 0 < (ratio := norm(y) / (norm(values) or math.inf)) < math.inf:
+        return x0
+    steps = model.precision**0.5 * typical_sizes(x0, box)
+    terms = stencils.forward(model.sample, x0, values, steps, box).T * x0
+    if not all_finite(terms):
+        return x0
+    exponents = xp.round(2 * (xp.linalg.pinv(terms, rtol=100 * model.precision**0.5) @ values)) / 2
+    signs = xp.where(abs(exponents) == 1, math.copysign(1, dot(values, y)), xp.ones_like(x0))
+    scaled = inside(box, x0 * signs * ratio ** xp.minimum(xp.maximum(exponents, -2.0), 2.0))
+    return scaled if 0.5 < norm(model(scaled)) / norm(y) < 2 else x0

@@ -1,0 +1,44 @@
+"""Geodesic acceleration: bend a least-squares step so that it follows a curved valley."""
+
+import math
+from collections.abc import Callable
+
+from numopt.backend import Array, matvec, norm
+from numopt.box import Box, inside
+from numopt.loops.trial import Function
+from numopt.models import GaussNewton, Model
+from numopt.steps import Step
+
+CORRECTIONS = 2
+MOST_BEND = 0.75  # of the step's length; beyond it the expansion means nothing
+
+
+def accelerate(
+    fun: Function,
+    solve: Callable[[Model, float], Step],
+    model: Model,
+    damping: float,
+    box: Box | None,
+    straight: Step,
+    x_trial: Array,
+) -> tuple[Step, Array, float]:
+    """A better step than one that fell short, with its point and value; or else the same.
+
+    The trial shows what the linear model missed: r(x + p) - r - Jp ≈ ½r″(p, p). Solving again
+    with that added to r gives p + ½a, where a is the acceleration along the geodesic (Transtrum
+    & Sethna 2012). Each correction costs one value and no Jacobian.
+    """
+    step, f_trial = straight, fun(x_trial)
+    if not isinstance(model, GaussNewton):
+        return step, x_trial, f_trial
+    D = 1.0 if model.metric is None else model.metric
+    for _ in range(CORRECTIONS if math.isfinite(f_trial) else 0):
+        missed = model.change_to(x_trial) - matvec(model.J, step.p)
+        p = solve(model.with_residuals(model.r + missed), damping).p
+        if not norm(D * (p - straight.p)) < MOST_BEND * norm(D * straight.p):
+            break
+        x_bent = inside(box, model.x + p)
+        if not (f_bent := fun(x_bent)) < f_trial:
+            break
+        step, x_trial, f_trial = straight._replace(p=p, kind="geodesic"), x_bent, f_bent
+    return step, x_trial, f_trial

@@ -1,0 +1,46 @@
+"""A fit over its data, with its confidence band and its residuals."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from mpl_toolkits.axes_grid1 import make_axes_locatable
+
+from numopt.backend import like, to_numpy
+from numopt.fitting import Fit
+
+_POINTS = 400
+
+
+def fit(result: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
+    """Draw the data, the fitted curve and its confidence band, with the residuals below.
+
+    `result` comes from `numopt.fit`, on one predictor.
+    """
+    data = result.data
+    x, y = to_numpy(data.x), to_numpy(data.y)
+    if x.shape != y.shape:
+        raise ValueError(f"plot.fit needs one predictor, but xdata has shape {x.shape}")
+    ax = ax or plt.subplots(layout="constrained")[1]
+    below = make_axes_locatable(ax).append_axes("bottom", "28%", pad=0.08, sharex=ax)
+
+    grid = np.linspace(x.min(), x.max(), _POINTS)
+    if x.min() > 0 and np.median(x) < x.max() / 30:  # the points are spread over decades
+        grid = np.geomspace(x.min(), x.max(), _POINTS)
+        ax.set_xscale("log")
+    at = type(data.x)(grid) if hasattr(data.x, "iloc") else like(grid, data.y)
+    curve = to_numpy(result.predict(at))
+    lower, upper = (to_numpy(limit) + 0 * grid for limit in result.band(at, level))
+    errors = None if data.sigma is None else to_numpy(data.sigma)
+    ax.errorbar(x, y, errors, fmt="o", color="0.3", markersize=3, elinewidth=0.6, label="data")
+    (line,) = ax.plot(grid, curve + 0 * grid, label="fit", zorder=3)
+    if np.isfinite(upper).any():
+        label = f"{100 * level:g}% confidence"
+        ax.fill_between(grid, lower, upper, color=line.get_color(), alpha=0.25, lw=0, label=label)
+    ax.legend(fontsize="small")
+    ax.set_ylabel("y")
+    ax.tick_params(labelbottom=False)
+
+    below.axhline(0, color=line.get_color(), linewidth=1)
+    below.plot(x, -to_numpy(result.residuals), "o", color="0.3", markersize=3)
+    below.set(xlabel="x", ylabel="data - fit" if errors is None else "(data - fit) / σ")
+    return ax

@@ -1,0 +1,150 @@
+"""The quick verdict on a regular minimum, for one problem or a batch.
+
+Most minima are regular: the Hessian is clearly positive definite, and f looks like its quadratic
+model. Showing that takes one Hessian and three values. Anything else is left to the probe.
+"""
+
+import math
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from numopt.backend import (
+    Array,
+    Scalar,
+    any_of,
+    diagonal,
+    dot,
+    every,
+    factorize,
+    for_all,
+    is_well_conditioned,
+    matvec,
+    namespace,
+    negated,
+    norm,
+    plus_diagonal,
+    solve_factorized,
+    table,
+    where,
+)
+from numopt.box import Box
+
+LEAST_PIVOT = 1e-9  # of the Hessian with a unit diagonal; a smaller one may be only error
+REACH = 0.02  # of each variable's size: nothing further away is looked at
+MISMATCH = 0.1  # between the rise in f and the model's
+
+
+class Expandable(Protocol):
+    precision: float  # the relative rounding error of f's ingredients
+    may_cancel: bool  # whether f may be a difference of terms much larger than itself
+    last_stride: float  # the longest Newton step, relative to the sizes, that may be the last
+
+    @property
+    def box(self) -> Box | None: ...
+    def value(self, x: Array) -> Scalar: ...
+    def peek(self, x: Array) -> Scalar: ...
+    def sizes(self, x: Array) -> Array: ...
+    def expansion(self, x: Array) -> tuple[Array, Array]: ...
+
+
+class Certificate(NamedTuple):
+    x: Array  # the end of the Newton step; the point given, if the Hessian allows none
+    f: Scalar
+    holds: Scalar  # whether that is a regular minimum
+    may_improve: Scalar  # if not, whether another Newton step would probably do
+    is_hopeless: Scalar  # or whether x has converged, and still cannot be certified
+
+
+def certify(objective: Expandable, x: Array, f: Scalar) -> Certificate:
+    """Take one Newton step from x, and test whether it ended at a regular minimum."""
+    xp, sizes, precision = namespace(x), objective.sizes(x), objective.precision
+    box = objective.box
+    if box and x.ndim == 1 and box.holds(x + REACH * sizes) and box.holds(x - REACH * sizes):
+        box = None
+    g, H = objective.expansion(x)
+    curvature = abs(diagonal(H))
+    rise, scale = _magnitudes(objective, x, f, curvature, sizes)
+    free, face = 1.0, H
+    if box:  # a bound that hardly pushes back may hide a saddle, so it does not count
+        held = box.blocks(x, -g, 4 * precision * sizes)
+        held = held & ((g * g > rise * curvature) | (box.lower == box.upper))
+        free = xp.astype(~held, x.dtype)
+        face = plus_diagonal(free[:, None, ...] * H * free, 1 - free)
+    factor, is_definite = factorize(face)
+    p = solve_factorized(factor, -free * g)
+    stride, is_still = norm(p / sizes), norm(p / scale) < 20 * precision**0.5
+    is_close = is_definite & is_well_conditioned(factor, face, LEAST_PIVOT) & (stride < REACH / 2)
+    if not any_of(is_close):
+        return Certificate(x, f, is_close, is_close, is_close)
+
+    end = where(is_close, x + p, x)
+    holds, g_end = is_close & (stride < objective.last_stride), None
+    if box:
+        end = xp.where(held, xp.where(g > 0, box.lower, box.upper), box.project(end))
+        g_end, cut = xp.where(held, g + matvec(H, end - x), 0.0), free * (end - x - p)
+        holds = holds & every(box.blocks(end, -g_end) | ~held)
+        holds = holds & (dot(cut, matvec(H, cut)) <= MISMATCH**2 * rise)
+    f_end = objective.value(end)
+    is_close = is_close & (f_end <= f + rise)
+    if any_of(holds := holds & is_close):
+        mix = for_all(table(_mixture, x), x) * free * (2 * rise) ** 0.5
+        d = solve_factorized(factor, matvec(factor, mix))  # ½dᵀHd ≤ rise
+        holds = holds & (norm(d / sizes) < REACH / 2)
+        bend, tilt = _misfit(objective, end, f_end, g_end, H, where(holds, d, 0 * x), rise, box)
+        error = tilt * norm(d / scale)  # about that of x, relatively
+        holds = holds & (bend < MISMATCH) & (tilt < MISMATCH)
+        holds = holds & ((error < 10 * precision**0.5) | is_still)
+    is_stuck = is_close & negated(holds) & is_still
+    may_improve = is_close & negated(holds | is_stuck)
+    return Certificate(
+        where(is_close, end, x), where(is_close, f_end, f), holds, may_improve, is_stuck
+    )
+
+
+def _misfit(
+    objective: Expandable,
+    x: Array,
+    f: Scalar,
+    g: Array | None,
+    H: Array,
+    d: Array,
+    rise: Scalar,
+    box: Box | None,
+) -> tuple[Scalar, Scalar]:
+    """How far f(x ± d) is from the model, in its even and odd part, as a share of the rise.
+
+    d mixes all eigenvectors equally. So the misfit is large if a slope is left, if the derivatives
+    are wrong, at a kink, and on a plateau. Variables that a bound holds move inward instead.
+    """
+    if box is None or g is None:
+        ahead, behind = objective.peek(x + d) - f - rise, objective.peek(x - d) - f - rise
+    else:
+        inward = namespace(x).where(abs(g) > 0, rise / g / x.shape[0], 0.0)
+        points = box.project(x + inward + d), box.project(x + inward - d)
+        ahead, behind = (
+            objective.peek(y) - f - dot(y - x, g + matvec(H, y - x) / 2) for y in points
+        )
+    return abs(ahead + behind) / 2 / rise, abs(ahead - behind) / 2 / rise
+
+
+def _magnitudes(
+    objective: Expandable, x: Array, f: Scalar, curvature: Array, sizes: Array
+) -> tuple[Scalar, Array]:
+    """A change in f that is thousands of times its rounding error, and the scale of each xᵢ."""
+    xp, margin, box = namespace(x), objective.precision**0.75, objective.box
+    terms, hidden = dot(curvature * x, x), 0.0  # the size of what cancels in f
+    if objective.may_cancel:  # where x and f are both zero, only the sizes show that
+        softness = 1 / (curvature * sizes * sizes)
+        softness = xp.where(box.lower < box.upper, softness, 0.0) if box else softness
+        hidden = 1 / where((total := xp.sum(softness, axis=0)) > 0, total, math.inf)
+    rise = margin * (abs(f) + (terms * abs(f)) ** 0.5 + margin * terms)
+    least_scale = xp.minimum(sizes / 30, ((terms + abs(f) + hidden + 1e-300) / curvature) ** 0.5)
+    return rise + 100 * objective.precision * hidden + 1e-300, xp.maximum(abs(x), least_scale)
+
+
+def _mixture(n: int) -> Array:
+    """A unit vector with no small entry and no symmetry."""
+    rng = np.random.default_rng(0)
+    entries = rng.uniform(0.7, 1.3, n) * rng.choice([-1, 1], n)
+    return entries / np.linalg.norm(entries)
