@@ -1,13 +1,14 @@
 """Time single fits and batches beside SciPy's `curve_fit`, on one thread.
 
 Both sides get the same model, data, start and bounds, and no Jacobian. SciPy runs at its default
-tolerances, which give fewer digits; with bounds it gets the faster of `trf` and `dogbox`.
+tolerances, which give fewer digits; its loop gets the faster of `trf` and `dogbox`.
 """
 
 import time
 import tracemalloc
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -38,21 +39,37 @@ class Family(NamedTuple):
 FAMILIES = {
     "Gaussian peak": Family(
         lambda t, a, c, w, b: a * np.exp(-0.5 * ((t - c) / w) ** 2) + b,
-        (0, 20), ([50, 8, 1, 5], [200, 12, 3, 20]), [100, 10, 2, 10], ([0, 0, 0.2, 0], [1e3, 20, 10, 100]), 3,
+        span=(0, 20),
+        truths=([50, 8, 1, 5], [200, 12, 3, 20]),
+        p0=[100, 10, 2, 10],
+        bounds=([0, 0, 0.2, 0], [1e3, 20, 10, 100]),
+        noise=3,
     ),
     "Lorentzian line": Family(
         lambda t, a, c, w, b: a / (1 + ((t - c) / w) ** 2) + b,
-        (510, 530), ([1, 519, 1, 0], [3, 521, 2.5, 0.4]), [2, 520, 2, 0.2], ([0, 510, 0.1, 0], [9, 530, 9, 9]), 0.04,
+        span=(510, 530),
+        truths=([1, 519, 1, 0], [3, 521, 2.5, 0.4]),
+        p0=[2, 520, 2, 0.2],
+        bounds=([0, 510, 0.1, 0], [9, 530, 9, 9]),
+        noise=0.04,
     ),
     "two decays": Family(
         lambda t, a, k, b, m: a * np.exp(-k * t) + b * np.exp(-m * t),
-        (0, 8), ([2, 2, 1, 0.2], [4, 5, 2, 0.5]), [2, 3, 1, 0.3], ([0, 0, 0, 0], [20, 20, 20, 20]), 0.02,
+        span=(0, 8),
+        truths=([2, 2, 1, 0.2], [4, 5, 2, 0.5]),
+        p0=[2, 3, 1, 0.3],
+        bounds=([0, 0, 0, 0], [20, 20, 20, 20]),
+        noise=0.02,
     ),
-}  # fmt: skip
+}
 
 
 def loop(curve_fit: Callable[..., Any], f: Family, t: Any, rows: Any, **settings: Any) -> Any:
-    return np.array([curve_fit(f.model, t, y, f.p0, **settings)[0] for y in rows])
+    found = np.full((len(rows), 4), np.nan)
+    for k, y in enumerate(rows):
+        with suppress(*[] if curve_fit is numopt.curve_fit else [RuntimeError]):  # dogbox can fail
+            found[k] = curve_fit(f.model, t, y, f.p0, **settings)[0]
+    return found
 
 
 def costs(f: Family, t: Any, rows: Any, p: Any) -> Any:
@@ -60,8 +77,8 @@ def costs(f: Family, t: Any, rows: Any, p: Any) -> Any:
 
 
 def single_fits() -> None:
-    print("| model | points | free: ms | MINPACK, ms | ratio | bounded: ms | SciPy, ms | ratio |")
-    print("|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("| model | points | free: ms | `lm` | bounded: ms | `trf` | `dogbox` |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     for name, f in FAMILIES.items():
         for m in 50, 1000:
             t, rows = f.draw(40, m)
@@ -71,10 +88,9 @@ def single_fits() -> None:
             runs = {"free": ours, "lm": theirs, "bounded": partial(ours, bounds=f.bounds)}
             runs |= {k: partial(theirs, bounds=f.bounds, method=k) for k in ("trf", "dogbox")}
             free, lm, bounded, *peers = (1e3 * s / 40 for s in median_seconds(runs, 3).values())
-            pairs = (free, lm), (bounded, min(peers))
+            ratios = " | ".join(f"**{peer / bounded:.2f}×**" for peer in peers)
             print(
-                f"| {name} | {m:,} |",
-                *(f"{a:.2f} | {b:.2f} | **{b / a:.2f}×** |" for a, b in pairs),
+                f"| {name} | {m:,} | {free:.2f} | **{lm / free:.2f}×** | {bounded:.2f} | {ratios} |"
             )
 
 

@@ -64,6 +64,7 @@ _HESSIAN, _IDENTITY, _RESIDUALS = (
 _SEARCH, _REGION, _RULE = loops.line_search, loops.trust_region, loops.fixed_rule
 
 _INEXACT = {"forcing": "relative"}
+_FIT = {"forcing": 1e-3, "scaling": True}  # products with J are cheap beside J itself
 _WOLFE = {"search": "wolfe"}
 _SLOW = {"maxiter": 100_000}  # steps along -g converge at a rate set by the conditioning
 _UNIT_STEPS = {"learning_rate": 1.0}
@@ -100,13 +101,13 @@ METHODS = (
     Method("genetic", None, steps.Mutation, loops.evolution, "values", {"maxiter": 200},
            bounds=True),
     Method("gauss-newton", _RESIDUALS, steps.gauss_newton_step, _SEARCH, "residuals",
-           {**_INEXACT, "scaling": True}, unguarded=_UNIT_STEPS),
+           _FIT, unguarded=_UNIT_STEPS),
     Method("lm", _RESIDUALS, steps.levenberg_marquardt_step, loops.levenberg_marquardt,
-           "residuals", {**_INEXACT, "scaling": True, "damping_rule": "brisk",
+           "residuals", {**_FIT, "damping_rule": "brisk",
                          "initial_damping": 3e-4, "geodesic": True},
            bounds=True, confine=steps.wary_bounded_step),
     Method("trf", _RESIDUALS, steps.gauss_newton_in_region, _REGION, "residuals",
-           {**_INEXACT, "scaling": True, "initial_trust_radius": 0.25}, ("dogbox",),
+           {**_FIT, "initial_trust_radius": 0.25}, ("dogbox",),
            bounds=True, confine=steps.wary_bounded_step),
 )
 # fmt: on

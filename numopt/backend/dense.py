@@ -37,7 +37,7 @@ def matvec(matrix: Array, v: Array) -> Array:
         return matrix.dot(v) if type(matrix) is np.ndarray else matrix @ v
     if is_numpy(v):
         if matrix.strides[1] == v.strides[0] == v.itemsize and v.shape[0] > 16:
-            return np.linalg.vecdot(matrix, v[None], axis=1)  # each problem's numbers lie together
+            return np.vecdot(matrix.mT, v.T)  # each problem's numbers lie together
         return np.einsum("ijb,jb->ib", matrix, v)
     return namespace(v).sum(matrix * v, axis=1)
 
@@ -56,9 +56,7 @@ def gram(rows: Array) -> Array:
 def row_norms(rows: Array) -> Array:
     """The 2-norm of each row."""
     if type(rows) is np.ndarray:
-        return np.sqrt(
-            np.vecdot(rows, rows) if rows.ndim == 2 else np.linalg.vecdot(rows, rows, axis=1)
-        )
+        return np.sqrt(np.vecdot(rows := rows if rows.ndim == 2 else rows.mT, rows))
     xp = namespace(rows)
     return xp.sqrt(xp.sum(rows * rows, axis=1))
 

@@ -12,7 +12,8 @@ def marquardt_metric(norms: Array, sizes: Array, residual: Scalar) -> Array:
     where it never matters again. The floor holds each step to a fraction of the variable's size
     while λ is large, and fades as the fit improves.
     """
-    floor = RESTRAINT * smaller(residual, norm(norms * sizes)) + 1e-150
+    share = min(1.0, 10 / norms.shape[0]) ** 0.5  # many variables divide the residual among them
+    floor = RESTRAINT * share * smaller(residual, norm(norms * sizes)) + 1e-150
     return namespace(norms).maximum(norms, floor / sizes)
 
 

@@ -3,7 +3,6 @@
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
-from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from numopt.backend import like, to_numpy
 from numopt.fitting import Fit
@@ -21,7 +20,11 @@ def fit(result: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
     if x.shape != y.shape:
         raise ValueError(f"plot.fit needs one predictor, but xdata has shape {x.shape}")
     ax = ax or plt.subplots(layout="constrained")[1]
-    below = make_axes_locatable(ax).append_axes("bottom", "28%", pad=0.08, sharex=ax)
+    if (place := ax.get_subplotspec()) is None:
+        raise ValueError("ax must be a subplot, since the residuals share its place")
+    rows = place.subgridspec(2, 1, height_ratios=[3, 1], hspace=0.05)
+    ax.set_subplotspec(rows[0])
+    below = ax.figure.add_subplot(rows[1], sharex=ax)
 
     grid = np.linspace(x.min(), x.max(), _POINTS)
     if x.min() > 0 and np.median(x) < x.max() / 30:  # the points are spread over decades
