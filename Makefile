@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-cutest clean
+.PHONY: demo test lint bench bench-training bench-cutest clean
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -20,6 +20,10 @@ bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/gauss_newton_product.py
 	$(BIN)/python benchmarks/solvers.py
 	$(BIN)/python benchmarks/fitting.py
+	$(BIN)/python benchmarks/passes.py
+
+bench-training: $(VENV)/has-bench
+	$(BIN)/python benchmarks/training.py
 
 bench-cutest: $(VENV)/has-bench
 	$(BIN)/python benchmarks/cutest.py
@@ -33,7 +37,7 @@ $(BIN)/python:
 EXTRAS_demo := plot,data
 EXTRAS_test := plot,data,test
 EXTRAS_lint := plot,lint
-EXTRAS_bench := bench
+EXTRAS_bench := bench,data
 
 $(VENV)/has-%: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS_$*)]"

@@ -12,6 +12,10 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+collect_ignore_glob = [
+    f"numopt/interop/*{name}*" for name in ("torch", "jax") if not importlib.util.find_spec(name)
+]
+
 
 class Backend:
     """Call it to put data in an array library; `host` brings an array back, and checks it."""

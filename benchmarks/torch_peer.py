@@ -10,13 +10,14 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch_net import TorchNet
 
 import nn
 
 Tangent = Callable[[list[Tensor]], Tensor]
 
 
-class TorchProduct:
+class TorchProduct(TorchNet):
     """Call it with the result of `convert` to get Gv.
 
     With `by_hand` false, Jv comes from differentiating a kept backward graph, as PyTorch's own
@@ -33,8 +34,8 @@ class TorchProduct:
         layout: torch.memory_format,
         chunk: int,
     ) -> None:
-        self.net, self.layout, self.count = net, layout, len(x)
-        self.parameters = [part.requires_grad_() for part in self.convert(w)]
+        super().__init__(net, w, layout)
+        self.count = len(x)
         convolutions = [i for i, layer in enumerate(net.layers) if isinstance(layer, nn.Conv2D)]
         self.pooled = [isinstance(net.layers[i + 2], nn.MaxPool2D) for i in convolutions]
         self.chunks = []
@@ -50,22 +51,6 @@ class TorchProduct:
             parts = list(torch.autograd.grad(z, self.parameters, error, retain_graph=True))
             total = [a.add_(b) for a, b in zip(total, parts, strict=True)] if total else parts
         return total
-
-    def convert(self, w: np.ndarray) -> list[Tensor]:
-        """A flat `nn` vector as PyTorch's tensors."""
-        parts = [torch.tensor(part) for part in self.net.unflatten(w)]
-        return [
-            part.permute(3, 2, 0, 1).contiguous(memory_format=self.layout)
-            if part.ndim == 4
-            else part
-            for part in parts
-        ]
-
-    @staticmethod
-    def flatten(parts: list[Tensor]) -> np.ndarray:
-        """The inverse of `convert`."""
-        parts = [part.permute(2, 3, 1, 0) if part.ndim == 4 else part for part in parts]
-        return torch.cat([part.reshape(-1) for part in parts]).numpy()
 
     def _jvp(self, z: Tensor) -> Tangent:
         u = torch.zeros_like(z, requires_grad=True)

@@ -1,9 +1,12 @@
-"""The two networks of Wang, Tan & Lin (2020), named for their number of layers with weights."""
+"""The two networks of Wang, Tan & Lin (2020), named for their layers with weights; and an MLP."""
 
 from collections.abc import Callable, Sequence
+from numbers import Integral
 
 from nn.layers import Conv2D, Dense, Layer, MaxPool2D, ReLU
+from nn.layers.activation import ACTIVATIONS
 from nn.network import Sequential
+from numopt.options import choose
 
 
 def cnn4(input_shape: Sequence[int], classes: int = 10) -> Sequential:
@@ -29,8 +32,26 @@ def cnn7(input_shape: Sequence[int], classes: int = 10) -> Sequential:
     return Sequential(layers, input_shape)
 
 
+def mlp(
+    input_shape: Sequence[int] | int,
+    classes: int = 10,
+    hidden: Sequence[int] = (256, 128),
+    activation: str = "relu",
+) -> Sequential:
+    """Dense layers, with `classes` outputs whether they are classes or regression targets."""
+    if not isinstance(classes, Integral):
+        raise ValueError(f"classes must be a number, not {classes!r}; pass widths as hidden=")
+    bend = choose("activation", activation, ACTIVATIONS)
+    layers = [layer for units in hidden for layer in (Dense(units), bend())]
+    return Sequential([*layers, Dense(classes)], input_shape)
+
+
 def _pooled(filters: int, size: int = 3) -> list[Layer]:
     return [Conv2D(filters, size), ReLU(), MaxPool2D()]
 
 
-ARCHITECTURES: dict[str, Callable[[Sequence[int], int], Sequential]] = {"cnn4": cnn4, "cnn7": cnn7}
+ARCHITECTURES: dict[str, Callable[[Sequence[int], int], Sequential]] = {
+    "cnn4": cnn4,
+    "cnn7": cnn7,
+    "mlp": mlp,
+}

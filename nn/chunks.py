@@ -5,11 +5,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from numopt.backend import Array, is_numpy
+from numopt.backend import Array, is_numpy, namespace
 
 T = TypeVar("T")
 
@@ -59,7 +60,8 @@ class Chunks:
         if not others:
             return [work(first)]
         with single_threaded_blas():
-            futures = [_pool(os.getpid()).submit(work, indices) for indices in others]
+            pool = _pool(os.getpid())  # the caller's context carries NumPy's error settings
+            futures = [pool.submit(copy_context().run, work, indices) for indices in others]
             try:
                 return [work(first), *(future.result() for future in futures)]
             finally:
@@ -77,6 +79,15 @@ def single_threaded_blas() -> Iterator[None]:
         with _limit_lock:
             if (limit := _limits.pop()) is not None:
                 limit.restore_original_limits()
+
+
+def take_rows(array: Array, rows: slice | Array) -> Array:
+    """Some examples, by a slice or by their indices."""
+    if isinstance(rows, slice) or is_numpy(
+        array
+    ):  # NumPy's `take` would copy a strided array whole
+        return array[rows, ...]
+    return namespace(array).take(array, rows, axis=0)
 
 
 def _total(terms: Iterator[Sequence[Array]]) -> list[Array]:

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Iterable, Sequence
 from itertools import islice
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from nn import kernels as kernel_sets
 from nn.chunks import Chunks
-from nn.layers import Layer
+from nn.layers import Activation, Layer, MaxPool2D
 from nn.layers.base import Shape
 from nn.passes import Parameters, Pass
 from numopt.backend import Array, as_array, namespace
@@ -29,27 +30,27 @@ class Sequential:
     [(3, 3, 1, 4), (4,), (36, 3), (3,)]
     """
 
-    def __init__(self, layers: Iterable[Layer], input_shape: Sequence[int]) -> None:
-        self.layers, self.input_shape = tuple(layers), tuple(input_shape)
-        for side in self.input_shape:
-            check_count("each entry of input_shape", side)
-        self._stages: list[Layer] = []  # the layers after fusing
-        self._shapes: list[list[Shape]] = []  # of each stage's parameters
+    def __init__(self, layers: Iterable[Layer], input_shape: Sequence[int] | int) -> None:
+        self.layers, self.input_shape = tuple(layers), _shape(input_shape)
+        self.stages: list[Layer] = []  # the layers after fusing
+        self._inputs: list[Shape] = []  # of each stage
         outputs: list[Shape] = []
         shape = self.input_shape
-        for layer in self.layers:
-            if not isinstance(layer, Layer):
-                raise TypeError(f"layers must be instances such as nn.ReLU(), not {layer!r}")
-            output = layer.output_shape(shape)
-            if self._stages and (fused := self._stages[-1].fused_with(layer)):
-                self._stages[-1], outputs[-1] = fused, output
+        for layer in _pooling_first(self.layers):
+            output = tuple(layer.output_shape(shape))
+            if self.stages and (fused := self.stages[-1].fused_with(layer)):
+                self.stages[-1], outputs[-1] = fused, output
             else:
-                self._stages.append(layer)
-                self._shapes.append(layer.parameter_shapes(shape))
+                self.stages.append(layer)
+                self._inputs.append(shape)
                 outputs.append(output)
             shape = output
+        self.weight_shapes = [
+            a.parameter_shapes(b) for a, b in zip(self.stages, self._inputs, strict=True)
+        ]
+        self.outputs = math.prod(shape)
         self.output_shape = shape
-        self.size = sum(math.prod(part) for shapes in self._shapes for part in shapes)
+        self.size = sum(math.prod(part) for shapes in self.weight_shapes for part in shapes)
         self.activations = sum(map(math.prod, [self.input_shape, *outputs]))  # kept per example
         if self.size == 0:
             raise ValueError("a network needs at least one layer with weights")
@@ -58,13 +59,13 @@ class Sequential:
         return f"Sequential({list(self.layers)}, input_shape={self.input_shape})"
 
     def init(self, seed: int | np.random.Generator = 0, dtype: Any = np.float32) -> Array:
-        """Weights from N(0, 2/fan-in), which keeps ReLU activations level (He et al. 2015)."""
+        """The first weights of each layer: by default He's, which keep ReLU activations level."""
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}")
         rng, w = np.random.default_rng(seed), np.zeros(self.size, dtype)
-        for part in self.unflatten(w):
-            if part.ndim > 1:  # biases stay zero
-                part[...] = rng.normal(0, math.sqrt(2 / math.prod(part.shape[:-1])), part.shape)
+        for stage, shape, parts in zip(self.stages, self._inputs, self.by_layer(w), strict=True):
+            for part, values in zip(parts, stage.initial(shape, rng), strict=True):
+                part[...] = values
         return w
 
     def unflatten(self, w: Array) -> list[Array]:
@@ -72,7 +73,7 @@ class Sequential:
         if tuple(w.shape) != (self.size,):
             raise ValueError(f"this network has {self.size} weights, but got shape {w.shape}")
         xp, parts, start = namespace(w), [], 0
-        for shapes in self._shapes:
+        for shapes in self.weight_shapes:
             for shape in shapes:
                 parts.append(xp.reshape(w[start : start + math.prod(shape)], shape))
                 start += math.prod(shape)
@@ -81,15 +82,18 @@ class Sequential:
     def by_layer(self, w: Array) -> Parameters:
         """The views of `unflatten`, grouped as `forward` and a `Pass` take them."""
         parts = iter(self.unflatten(w))
-        return [list(islice(parts, len(shapes))) for shapes in self._shapes]
+        return [list(islice(parts, len(shapes))) for shapes in self.weight_shapes]
 
     def forward(self, parameters: Parameters, x: Array, kernels: kernel_sets.Kernels) -> Pass:
         """Run one chunk of inputs, in the precision of the weights."""
-        dtype = next(part for parts in parameters for part in parts).dtype
-        return Pass(self._stages, parameters, namespace(x).astype(x, dtype, copy=False), kernels)
+        xp, dtype = namespace(x), next(part for parts in parameters for part in parts).dtype
+        inputs = xp.astype(x, dtype, copy=False)
+        return Pass(
+            self.stages, parameters, inputs / 255 if x.dtype == xp.uint8 else inputs, kernels
+        )
 
     def predict(self, w: Array, x: Array, kernels: str | None = None) -> Array:
-        """The outputs, of shape (N, classes), before any softmax."""
+        """The outputs, of shape (N, *output_shape), before any softmax."""
         x = self.check_inputs(x)
         w, chosen = self.check_weights(w, x), kernel_sets.select(kernels, x)
         xp, parameters, chunks = namespace(x), self.by_layer(w), self.chunks(x)
@@ -104,17 +108,23 @@ class Sequential:
         return Chunks(x, 4 * self.activations)
 
     def check_inputs(self, x: Any) -> Array:
-        """`x` as an array, if it is a batch of floating-point inputs of the right shape."""
-        x = as_array(x)
-        if x.ndim == 0 or tuple(x.shape[1:]) != self.input_shape:
-            expected = ", ".join(map(str, ("N", *self.input_shape)))
+        """`x` as a batch of inputs: floating point, or bytes that stand for [0, 1]."""
+        x, shape = as_array(x), self.input_shape
+        xp, given = namespace(x), tuple(x.shape[1:])
+        is_flattened = len(shape) == 1 and math.prod(given) == shape[0]
+        if x.ndim == 0 or not (given == shape or (*given, 1) == shape or is_flattened):
+            expected = ", ".join(map(str, ("N", *shape)))
             raise ValueError(
                 f"x has shape {x.shape}, but this network takes ({expected}): "
                 "examples first and channels last"
             )
-        if not namespace(x).isdtype(x.dtype, "real floating"):
-            raise ValueError(f"x must be floating point, not {x.dtype}; divide 8-bit pixels by 255")
-        return x
+        # Wider integers in an image are most likely pixels, but of a range that nothing shows.
+        kinds = ("real floating", "bool", xp.uint8 if len(given) > 1 else "integral")
+        if x.dtype == object or not xp.isdtype(x.dtype, kinds):
+            raise ValueError(
+                f"x must be floating point or uint8, not {x.dtype}; divide 8-bit pixels by 255"
+            )
+        return x if given == shape else xp.reshape(x, (x.shape[0], *shape))
 
     def check_weights(self, w: Any, x: Array) -> Array:
         """`w` as an array in the library and on the device of `x`."""
@@ -123,3 +133,23 @@ class Sequential:
         if w.dtype not in (xp.float32, xp.float64):
             raise ValueError(f"the weights must be float32 or float64, not {w.dtype}")
         return w
+
+
+def _shape(given: Sequence[int] | int) -> Shape:
+    """A number is a vector of that length, and (height, width) a grey image."""
+    sides = (given,) if isinstance(given, Integral | int) else tuple(given)
+    for side in sides:
+        check_count("each entry of input_shape", side)
+    return (*map(int, sides), 1) if len(sides) == 2 else tuple(map(int, sides))
+
+
+def _pooling_first(layers: Sequence[Layer]) -> list[Layer]:
+    """A max pool commutes with an increasing activation, and a convolution can then absorb it."""
+    ordered: list[Layer] = []
+    for layer in layers:
+        if not isinstance(layer, Layer):
+            raise TypeError(f"layers must be instances such as nn.ReLU(), not {layer!r}")
+        last = ordered[-1] if ordered else None
+        commutes = type(layer) is MaxPool2D and isinstance(last, Activation) and last.is_increasing
+        ordered.insert(len(ordered) - commutes, layer)
+    return ordered

@@ -1,19 +1,29 @@
 """The training objective, with its gradient and its two kinds of curvature product."""
 
 import copy as shallow
-from collections.abc import Callable
-from typing import Any, TypeAlias
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from nn import kernels as kernel_sets
-from nn.losses import LOSSES, Loss
+from nn.chunks import take_rows
+from nn.losses import CrossEntropy, Loss, SquaredError, loss_class
 from nn.network import Sequential
 from nn.passes import Parameters, Pass
+from nn.targets import targets
 from numopt.backend import Array, all_finite, copy, dot, namespace
-from numopt.options import check_range, choose
+from numopt.options import check_range
 
 CACHE_BYTES = 2**29  # of activations that an operator keeps; with their patterns, about 1.5 GiB
 
+T = TypeVar("T")
 ChunkProduct: TypeAlias = Callable[[Pass, Loss, Parameters], list[Array]]
+
+
+class Measures(NamedTuple):
+    value: float
+    gradient: Array
+    accuracy: float  # NaN for regression
 
 
 class Objective:
@@ -23,15 +33,19 @@ class Objective:
     ----------
     net : Sequential
     x : Array, shape (N, *net.input_shape)
-        Floating-point inputs. Their library and device are those of all results.
-    y : Array, shape (N,)
-        Integer labels, from 0 to classes - 1.
-    loss : {"cross_entropy", "mse"}
-        "mse" is ‖z - one-hot(y)‖².
+        Floating point, or uint8 for pixels. Their library and device are those of all results.
+    y : Array
+        Labels of shape (N,): integers from 0, or strings. Or a target for each output: one-hot
+        rows, probabilities, or any numbers for regression.
+    loss : {"cross_entropy", "mse"} or a subclass of Loss, optional
+        "mse" is ‖z - y‖², with labels one-hot. By default, "cross_entropy" for classes and "mse"
+        for regression.
     l2 : float
         The weight of the penalty, which covers the biases too.
     kernels : {"cpu", "im2col"}, optional
         By default "cpu" for NumPy arrays, and "im2col" for any other.
+    classes : sequence, optional
+        The label that each output stands for. By default, strings are sorted.
 
     Examples
     --------
@@ -46,53 +60,67 @@ class Objective:
         net: Sequential,
         x: Any,
         y: Any,
-        loss: str = "cross_entropy",
+        loss: str | type[Loss] | None = None,
         l2: float = 0.0,
         kernels: str | None = None,
+        classes: Sequence[Any] | None = None,
     ) -> None:
         check_range("l2", l2, 0)
         self.net, self.x, self.l2 = net, net.check_inputs(x), float(l2)
-        self.y = _checked_labels(y, self.x, net)
-        self._loss, self._kernels = (
-            choose("loss", loss, LOSSES),
-            kernel_sets.select(kernels, self.x),
-        )
+        self.targets = targets(y, self.x, net.outputs, classes)
+        default = CrossEntropy if self.targets.is_classes else SquaredError
+        self.loss, self._kernels = loss_class(loss or default), kernel_sets.select(kernels, self.x)
+        if self.loss is CrossEntropy and not self.targets.is_classes:
+            raise ValueError(
+                "cross_entropy needs at least two outputs, and labels or rows of probabilities; "
+                "for regression, pass loss='mse'"
+            )
         self._chunks = net.chunks(self.x)
-        if not all(all_finite(self.x[chunk, ...]) for chunk in self._chunks.slices):
+        self._rows: Array = None  # of x, in a subset
+        is_float = namespace(self.x).isdtype(self.x.dtype, "real floating")
+        if is_float and not all(all_finite(self.x[chunk, ...]) for chunk in self._chunks.slices):
             raise ValueError("x must be finite, but it holds NaN or infinity")
 
+    def __len__(self) -> int:
+        return (self.x if self._rows is None else self._rows).shape[0]
+
     def subset(self, indices: Any) -> "Objective":
-        """The same objective on some of the examples."""
+        """The same objective on some of the examples. It does not copy them."""
         xp, part = namespace(self.x), shallow.copy(self)
         indices = xp.asarray(indices, device=self.x.device)
-        part.x, part.y = xp.take(self.x, indices, axis=0), xp.take(self.y, indices, axis=0)
-        part._chunks = self.net.chunks(part.x)
+        part._rows = indices if self._rows is None else xp.take(self._rows, indices)
+        part._chunks = self.net.chunks(part._rows)
         return part
 
     def value(self, w: Array) -> float:
         """f(w)."""
-        w = self.net.check_weights(w, self.x)
-        parameters = self.net.by_layer(w)
-        (total,) = self._chunks.sum(lambda i: [_total(self._forward(parameters, i)[1])])
-        return self._regularised_value(total, w)
+        return self.measure(w, with_gradient=False).value
 
     def value_and_grad(self, w: Array) -> tuple[float, Array]:
         """f(w) and its gradient, by backpropagation."""
+        return self.measure(w)[:2]
+
+    def measure(self, w: Array, with_gradient: bool = True) -> Measures:
+        """All that one pass over the data shows."""
         w = self.net.check_weights(w, self.x)
-        parameters = self.net.by_layer(w)
+        parameters, is_classes = self.net.by_layer(w), self.targets.is_classes
 
         def of_chunk(i: int) -> list[Array]:
             forward, loss = self._forward(parameters, i)
-            return [_total(loss), *forward.backward(loss.gradient())]
+            hits = self.targets.hits(self._rows_of(i), loss.z) if is_classes else math.nan
+            gradients = forward.backward(forward.shaped(loss.gradient())) if with_gradient else []
+            return [_total(loss), hits, *gradients]
 
-        total, *gradients = self._chunks.sum(of_chunk)
-        return self._regularised_value(total, w), self._regularised(gradients, w)
+        total, hits, *gradients = self._chunks.sum(of_chunk)
+        value = float(total) / len(self) + (self.l2 * dot(w, w) / 2 if self.l2 else 0.0)
+        gradient = self._regularised(gradients, w) if with_gradient else None
+        return Measures(value, gradient, float(hits) / len(self))
 
     def gauss_newton(self, w: Array) -> "Curvature":
         """G = (1/N) Σ JᵢᵀH_L Jᵢ + l2·I, which is never indefinite (Schraudolph 2002)."""
 
         def product(forward: Pass, loss: Loss, v: Parameters) -> list[Array]:
-            return forward.backward(loss.curvature(forward.tangents(v)[-1]))
+            return forward.backward(_bent(forward, loss, forward.tangents(v)[-1]))
 
         return self._operator(w, product)
 
@@ -100,17 +128,22 @@ class Objective:
         """The exact Hessian: the derivative of backpropagation along v (Pearlmutter 1994)."""
 
         def product(forward: Pass, loss: Loss, v: Parameters) -> list[Array]:
-            tangents = forward.tangents(v)
-            return forward.r_backward(loss.gradient(), loss.curvature(tangents[-1]), v, tangents)
+            tangents, error = forward.tangents(v), forward.shaped(loss.gradient())
+            return forward.r_backward(error, _bent(forward, loss, tangents[-1]), v, tangents)
 
         return self._operator(w, product)
+
+    def by_chunk(self, w: Array, function: Callable[[Pass, Loss, int], T]) -> list[T]:
+        """``function(forward pass, loss, index)`` for each chunk of the data."""
+        parameters = self.net.by_layer(self.net.check_weights(w, self.x))
+        return self._chunks.map(lambda i: function(*self._forward(parameters, i), i))
 
     def _operator(self, w: Array, of_chunk: ChunkProduct) -> "Curvature":
         """All products at one w share the forward passes, as far as they fit in the cache."""
         w = copy(self.net.check_weights(w, self.x))
         xp, parameters = namespace(w), self.net.by_layer(w)
         room = CACHE_BYTES // (self.net.activations * xp.finfo(w.dtype).bits // 8)
-        stride = -(-self.x.shape[0] // max(room, 1))  # every thread gets its part of the cache
+        stride = -(-len(self) // max(room, 1))  # every thread gets its part of the cache
         passes: dict[int, tuple[Pass, Loss]] = {}
 
         def product(v: Array) -> Array:
@@ -128,20 +161,20 @@ class Objective:
         return Curvature(product, w)
 
     def _forward(self, parameters: Parameters, i: int) -> tuple[Pass, Loss]:
-        xp, chunk = namespace(self.x), self._chunks.slices[i]
-        forward = self.net.forward(parameters, self.x[chunk, ...], self._kernels)
-        z = forward.output
-        one_hot = self.y[chunk][:, None] == xp.arange(z.shape[1], device=z.device)
-        return forward, self._loss(z, xp.astype(one_hot, z.dtype))
+        xp, rows = namespace(self.x), self._rows_of(i)
+        forward = self.net.forward(parameters, take_rows(self.x, rows), self._kernels)
+        z = xp.reshape(forward.output, (forward.output.shape[0], -1))
+        return forward, self.loss(z, self.targets.rows(rows, z))
 
-    def _regularised_value(self, total: Array, w: Array) -> float:
-        return float(total) / self.x.shape[0] + (self.l2 * dot(w, w) / 2 if self.l2 else 0.0)
+    def _rows_of(self, i: int) -> slice | Array:
+        chunk = self._chunks.slices[i]
+        return chunk if self._rows is None else self._rows[chunk]
 
     def _regularised(self, totals: list[Array], v: Array) -> Array:
         """The mean over the examples as one flat vector, plus l2·v."""
         xp = namespace(v)
         mean = xp.concat([xp.reshape(part, (-1,)) for part in totals])
-        mean /= self.x.shape[0]
+        mean /= len(self)
         if self.l2:
             mean += self.l2 * v
         return mean
@@ -157,29 +190,13 @@ class Curvature:
         return self.matvec(v)
 
 
+def _bent(forward: Pass, loss: Loss, tangent: Array) -> Array:
+    """H_L·Jv."""
+    return forward.shaped(loss.curvature(namespace(tangent).reshape(tangent, loss.z.shape)))
+
+
 def _total(loss: Loss) -> Array:
     """Summed in double precision, so that a line search can see small decreases."""
     values = loss.values()
     xp = namespace(values)
     return xp.sum(values, dtype=xp.float64)
-
-
-def _checked_labels(y: Any, x: Array, net: Sequential) -> Array:
-    if len(net.output_shape) != 1:
-        raise ValueError(f"the network's output has shape {net.output_shape}; end it with Dense")
-    if x.shape[0] == 0:
-        raise ValueError("x holds no examples")
-    xp, (classes,) = namespace(x), net.output_shape
-    y = xp.asarray(y, device=x.device)
-    if tuple(y.shape) != (x.shape[0],):
-        raise ValueError(f"y must hold one label per example, shape ({x.shape[0]},), not {y.shape}")
-    whole = xp.isdtype(y.dtype, "real floating") and bool(xp.all(y == xp.round(y)))
-    if not (whole or xp.isdtype(y.dtype, ("integral", "bool"))):
-        raise ValueError(f"labels must be integers from 0 to {classes - 1}, but y is {y.dtype}")
-    low, high = float(xp.min(xp.astype(y, xp.float64))), float(xp.max(xp.astype(y, xp.float64)))
-    if low < 0 or high >= classes:
-        raise ValueError(
-            f"labels must be from 0 to {classes - 1} for a network with {classes} classes, "
-            f"but y ranges from {low:g} to {high:g}"
-        )
-    return xp.astype(y, xp.int64)

@@ -5,7 +5,8 @@ from typing import TypeAlias
 
 from nn.kernels import Kernels
 from nn.layers import Layer, Linearization
-from numopt.backend import Array
+from nn.layers.base import BilinearLinearization
+from numopt.backend import Array, namespace
 
 Parameters: TypeAlias = Sequence[Sequence[Array]]  # a weight vector, as the arrays of each layer
 
@@ -26,6 +27,10 @@ class Pass:
                 self._tape.append((i, linearization))
         self.output = x
 
+    def shaped(self, rows: Array) -> Array:
+        """Rows from a loss, in the shape of the output."""
+        return namespace(rows).reshape(rows, self.output.shape)
+
     def tangents(self, direction: Parameters) -> list[Array]:
         """The R-operator: R{y} of each layer along a direction v. The last is Jv."""
         tangents: list[Array] = []
@@ -41,6 +46,14 @@ class Pass:
             gradients[:0] = of_layer
         return gradients
 
+    def errors(self, error: Array) -> list[tuple[int, Linearization, Array]]:
+        """Each layer's index and derivatives, with the error that backpropagation brings to it."""
+        found = []
+        for depth, (i, layer) in reversed(list(enumerate(self._tape))):
+            found.append((i, layer, error))
+            error = _below(layer, error) if depth > 0 else None
+        return found
+
     def r_backward(
         self, error: Array, r_error: Array, direction: Parameters, tangents: list[Array]
     ) -> list[Array]:
@@ -51,5 +64,12 @@ class Pass:
             of_layer, r_error = layer.r_backward(error, r_error, direction[i], r_x)
             gradients[:0] = of_layer
             if depth > 0:
-                error = layer.backward(error, to_input=True)[1]
+                error = _below(layer, error)
         return gradients
+
+
+def _below(layer: Linearization, error: Array) -> Array:
+    """The error of a layer's input, without the gradients of its weights if it can skip them."""
+    if isinstance(layer, BilinearLinearization):
+        return layer.map.input_adjoint(layer.weights, error)
+    return layer.backward(error, to_input=True)[1]

@@ -5,7 +5,7 @@ from types import ModuleType
 
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
-from numopt import backend, functions, loops, models, steps
+from numopt import backend, functions, interop, loops, models, steps
 from numopt.api.check_derivatives import check_derivatives
 from numopt.api.curve_fit import curve_fit, fit
 from numopt.api.curve_fit_batch import curve_fit_batch
@@ -36,6 +36,7 @@ __all__ = [
     "minimize_batch",
     "Fit",
     "functions",
+    "interop",
     "iterate",
     "least_squares",
     "loops",

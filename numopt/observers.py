@@ -3,7 +3,7 @@
 import inspect
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,23 @@ __all__ = ["History", "Progress", "observer_for"]
 
 
 class History:
-    """The scalars of every state. `extra` gives more, such as counts of evaluations."""
+    """The scalars of every state. `extra` gives more, such as counts of evaluations.
 
-    def __init__(self, extra: Callable[[], dict[str, float]] = dict) -> None:
-        self._extra, self._started = extra, time.perf_counter()
-        self._rows: list[dict[str, float | None]] = []
+    It goes on from the `earlier` arrays of another history, if they are given.
+    """
 
-    def __call__(self, state: State) -> None:
+    def __init__(
+        self,
+        extra: Callable[[], dict[str, float]] = dict,
+        earlier: Mapping[str, Array] | None = None,
+    ) -> None:
+        columns = {name: values.tolist() for name, values in (earlier or {}).items()}
+        self._rows = [
+            dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)
+        ]
+        self._extra, self._started = extra, time.perf_counter() - columns.get("seconds", [0])[-1]
+
+    def __call__(self, state: State, more: Mapping[str, float | None] | None = None) -> None:
         self._rows.append(
             {
                 "fun": state.fun,
@@ -35,12 +45,15 @@ class History:
                 "damping": state.damping,
                 "seconds": time.perf_counter() - self._started,
                 **self._extra(),
+                **(more or {}),
             }
         )
 
     def arrays(self) -> dict[str, Array]:
         """One array for each figure that the method has. Entry k is iteration k, or NaN."""
-        columns = {name: [row[name] for row in self._rows] for name in next(iter(self._rows), {})}
+        columns = {
+            name: [row.get(name) for row in self._rows] for name in next(reversed(self._rows), {})
+        }
         return {
             name: np.array([math.nan if value is None else value for value in values])
             for name, values in columns.items()
@@ -54,11 +67,10 @@ class Progress:
     With `show` None it appears only on a terminal or in a notebook, and only after two seconds.
     """
 
-    def __init__(self, show: bool | None, label: str = "f", total: int | None = None) -> None:
-        self._show, self._label, self._total = show, label, total
+    def __init__(self, show: bool | None, total: int | None = None, done: int = 0) -> None:
+        self._show, self._total, self._done = show, total, done
         self._due = math.inf if show is False else time.monotonic() + (0 if show else 2)
         self._bar: Any = None
-        self._done = 0
 
     def __enter__(self) -> "Progress":
         return self
@@ -68,12 +80,10 @@ class Progress:
             self._bar.close()
 
     def __call__(self, state: State) -> None:
-        self.advance(state.nit - self._done)
-        if self._bar is not None:
-            self._bar.set_postfix({self._label: f"{state.fun:.6g}"}, refresh=False)
+        self.advance(state.nit - self._done, {"f": state.fun})
 
-    def advance(self, count: int) -> None:
-        """Count more iterations or problems as done."""
+    def advance(self, count: int, figures: Mapping[str, object] | None = None) -> None:
+        """Count more iterations or problems as done, and show some figures beside the bar."""
         self._done += count
         if self._bar is None:
             if time.monotonic() < self._due:
@@ -84,6 +94,11 @@ class Progress:
             self._bar = tqdm(
                 total=self._total, initial=self._done, disable=hidden, leave=self._show
             )
+        shown = (
+            f"{k}={v:.6g}" if isinstance(v, float) else f"{k}={v}"
+            for k, v in (figures or {}).items()
+        )
+        self._bar.set_postfix_str(", ".join(shown), refresh=False)
         self._bar.update(self._done - self._bar.n)
 
 
@@ -93,10 +108,14 @@ def observer_for(
     """Adapt ``callback(xk)`` or ``callback(intermediate_result)``. Neither sees the start."""
     if callback is None:
         return None
-    try:
-        wants_result = list(inspect.signature(callback).parameters) == ["intermediate_result"]
-    except ValueError:  # some built-ins have no signature
-        wants_result = False
-    if wants_result:
+    if takes_result(callback):
         return lambda state: state.nit and callback(intermediate_result=summarise(state))
     return lambda state: state.nit and callback(copy(state.x))
+
+
+def takes_result(callback: Callable[..., Any]) -> bool:
+    """Whether a callback's only parameter is named `intermediate_result`."""
+    try:
+        return list(inspect.signature(callback).parameters) == ["intermediate_result"]
+    except ValueError:  # some built-ins have no signature
+        return False

@@ -17,7 +17,7 @@ LEVELS = [
     "loops verdict",
     "options driver observers",
     "methods",
-    "fitting",
+    "fitting interop",
     "batch",
     "api",
     "plot __init__",
@@ -53,6 +53,6 @@ def test_nn_uses_only_what_numopt_exports():
 
 @pytest.mark.parametrize("package", ["numopt", "nn"])
 def test_heavy_libraries_are_imported_on_use(package):
-    heavy = "{'numba', 'matplotlib', 'sklearn', 'tqdm', 'torch', 'cupy'}"
+    heavy = "{'numba', 'matplotlib', 'sklearn', 'tqdm', 'torch', 'jax', 'PIL', 'cupy'}"
     code = f"import sys, {package}; print(sorted({heavy} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"

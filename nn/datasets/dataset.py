@@ -2,11 +2,16 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from numopt.backend import Array
 
 
 class Dataset(NamedTuple):
-    """Images are float32 in [0, 1] with shape (N, height, width, channels); labels are int64."""
+    """Images are float32 in [0, 1], with shape (N, height, width, channels).
+
+    The labels of the named sets are int64. Your own data may have an empty test set.
+    """
 
     x_train: Array
     y_train: Array
@@ -16,4 +21,12 @@ class Dataset(NamedTuple):
     @property
     def classes(self) -> int:
         """The number of classes."""
-        return int(max(self.y_train.max(), self.y_test.max())) + 1
+        y = np.concatenate([self.y_train, self.y_test])
+        if y.ndim > 1 and y.shape[1] > 1:
+            return int(y.shape[1])
+        return int(y.max()) + 1 if y.dtype.kind in "biuf" else len(np.unique(y))
+
+
+def from_bytes(pixels: Array) -> Array:
+    """8-bit pixels as float32 in [0, 1]."""
+    return np.divide(pixels, 255, dtype=np.float32, order="C")

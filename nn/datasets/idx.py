@@ -15,9 +15,11 @@ UNSIGNED_BYTE = 8
 
 
 def read_idx(path: Path, rank: int) -> Array:
-    """The uint8 array of this rank in a file, which is gzipped if its name ends in .gz."""
+    """The uint8 array of this rank in a file, gzipped or not."""
+    with path.open("rb") as file:  # a browser may unpack a download and keep its name
+        is_packed = file.read(2) == b"\x1f\x8b"
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        with gzip.open(path) if is_packed else path.open("rb") as file:
             magic, *shape = struct.unpack(f">4s{rank}I", file.read(4 + 4 * rank))
             if magic != bytes([0, 0, UNSIGNED_BYTE, rank]):
                 raise ValueError(f"{path} is not a {rank}-D IDX file: it starts with {magic!r}")

@@ -4,51 +4,59 @@ im2col, φ, copies every patch of the input into a row of a matrix. Then a convo
 and its derivatives are those of a matrix product (Chellapilla, Puri & Simard 2006).
 """
 
+import numpy as np
+
 from nn.kernels.interface import Stage
-from nn.kernels.selection import Selection, max_pool, relu
+from nn.kernels.selection import Selection, max_pool, places, relu
 from numopt.backend import Array, namespace
 
 
-def im2col(x: Array, size: int, padding: int) -> Array:
+def im2col(x: Array, size: int, stage: Stage) -> Array:
     """φ: images (N, H, W, C) to patches (N, H′, W′, size·size·C).
 
     Examples
     --------
-    >>> im2col(np.arange(1.0, 10.0).reshape(1, 3, 3, 1), size=2, padding=0)[0, 0]
+    >>> im2col(np.arange(1.0, 10.0).reshape(1, 3, 3, 1), 2, Stage(padding=0))[0, 0]
     array([[1., 2., 4., 5.],
            [2., 3., 5., 6.]])
     """
-    xp = namespace(x)
-    images, height, width, depth = x.shape
-    shape = (images, height + 2 * padding, width + 2 * padding, depth)
-    padded = xp.zeros(shape, dtype=x.dtype, device=x.device)
-    padded[:, padding : padding + height, padding : padding + width, :] = x
-    rows, columns = shape[1] - size + 1, shape[2] - size + 1
-    shifted = [
-        padded[:, u : u + rows, v : v + columns, :] for u in range(size) for v in range(size)
-    ]
-    return xp.concat(shifted, axis=3)
+    padded = _padded(x, stage.padding)
+    shifted = [padded[place] for place in places(padded.shape, size, stage.stride, stage.dilation)]
+    return namespace(x).concat(shifted, axis=3)
 
 
-def col2im(patches: Array, size: int, padding: int) -> Array:
-    """φᵀ, the adjoint of `im2col`: add every patch back where it came from, and crop."""
-    images, rows, columns, length = patches.shape
-    depth, height, width = length // size**2, rows + size - 1, columns + size - 1
+def col2im(patches: Array, shape: tuple[int, ...], size: int, stage: Stage) -> Array:
+    """φᵀ, the adjoint of `im2col` on images of this shape: add every patch back, and crop."""
+    (images, height, width, depth), padding = shape, stage.padding
     padded = namespace(patches).zeros(
-        (images, height, width, depth), dtype=patches.dtype, device=patches.device
+        (images, height + 2 * padding, width + 2 * padding, depth),
+        dtype=patches.dtype,
+        device=patches.device,
     )
-    for k in range(size * size):
-        u, v = divmod(k, size)
-        padded[:, u : u + rows, v : v + columns, :] += patches[..., k * depth : (k + 1) * depth]
-    return padded[:, padding : height - padding, padding : width - padding, :]
+    for k, place in enumerate(places(padded.shape, size, stage.stride, stage.dilation)):
+        padded[place] += patches[..., k * depth : (k + 1) * depth]
+    return padded[:, padding : padding + height, padding : padding + width, :]
+
+
+def some_patches(x: Array, size: int, stage: Stage, most: int, rng: np.random.Generator) -> Array:
+    """Up to `most` rows of φ(X), drawn at random."""
+    xp, padded = namespace(x), _padded(x, stage.padding)
+    images, height, width, depth = padded.shape
+    grid = images, stage.pixels(x.shape[1], size), stage.pixels(x.shape[2], size)
+    count = grid[0] * grid[1] * grid[2]
+    n, i, j = np.unravel_index(rng.choice(count, min(most, count), replace=False), grid)
+    corners = (n * height + i * stage.stride) * width + j * stage.stride
+    taps = stage.dilation * (np.arange(size)[:, None] * width + np.arange(size)).ravel()
+    pixels = xp.asarray((corners[:, None] + taps).ravel(), device=x.device)
+    return xp.reshape(xp.take(_matrix(padded), pixels, axis=0), (-1, size * size * depth))
 
 
 def convolve(x: Array, weights: Array, bias: Array, stage: Stage) -> tuple[Array, "FrozenStage"]:
     """Run a stage on NHWC images. Returns its output, and the stage frozen at this input."""
-    frozen = FrozenStage(weights.shape, stage.padding)
+    frozen = FrozenStage(x.shape, weights.shape, stage)
     y = frozen.apply(x, weights, bias)  # nothing is selected yet, so this is the convolution
     if stage.pool > 1:  # pooling commutes with ReLU, and going first leaves it less to do
-        y, pooled = max_pool(y, stage.pool)
+        y, pooled = max_pool(y, stage.pool, stage.pool)
         frozen.selections.append(pooled)
     if stage.relu:
         y, rectified = relu(y)
@@ -59,12 +67,15 @@ def convolve(x: Array, weights: Array, bias: Array, stage: Stage) -> tuple[Array
 class FrozenStage:
     """y = S(φ(X)·W + b), where S is the frozen selection made by pooling and ReLU."""
 
-    def __init__(self, weight_shape: tuple[int, ...], padding: int) -> None:
-        self.weight_shape, self.size, self.padding = weight_shape, weight_shape[0], padding
+    def __init__(
+        self, input_shape: tuple[int, ...], weight_shape: tuple[int, ...], stage: Stage
+    ) -> None:
+        self.input_shape, self.weight_shape, self.stage = input_shape, weight_shape, stage
+        self.size = weight_shape[0]
         self.selections: list[Selection] = []
 
     def apply(self, x: Array, weights: Array, bias: Array | None) -> Array:
-        patches = im2col(x, self.size, self.padding)
+        patches = im2col(x, self.size, self.stage)
         y = namespace(x).reshape(_matrix(patches) @ _matrix(weights), (*patches.shape[:3], -1))
         if bias is not None:
             y += bias
@@ -73,20 +84,34 @@ class FrozenStage:
         return y
 
     def parameter_adjoint(self, x: Array, error: Array) -> tuple[Array, Array]:
-        xp, error = namespace(x), _matrix(self._scatter(error))
-        patches = _matrix(im2col(x, self.size, self.padding))
+        xp, error = namespace(x), self.output_errors(error)
+        patches = _matrix(im2col(x, self.size, self.stage))
         return xp.reshape(patches.T @ error, self.weight_shape), xp.sum(error, axis=0)
 
     def input_adjoint(self, weights: Array, error: Array) -> Array:
         error = self._scatter(error)
         patches = _matrix(error) @ _matrix(weights).T
         patches = namespace(error).reshape(patches, (*error.shape[:3], -1))
-        return col2im(patches, self.size, self.padding)
+        return col2im(patches, self.input_shape, self.size, self.stage)
+
+    def output_errors(self, error: Array) -> Array:
+        return _matrix(self._scatter(error))
+
+    def input_rows(self, x: Array, most: int, rng: np.random.Generator) -> Array:
+        return some_patches(x, self.size, self.stage, most, rng)
 
     def _scatter(self, error: Array) -> Array:
         for selection in reversed(self.selections):
             error = selection.scatter(error)
         return error
+
+
+def _padded(x: Array, padding: int) -> Array:
+    images, height, width, depth = x.shape
+    shape = (images, height + 2 * padding, width + 2 * padding, depth)
+    padded = namespace(x).zeros(shape, dtype=x.dtype, device=x.device)
+    padded[:, padding : padding + height, padding : padding + width, :] = x
+    return padded
 
 
 def _matrix(array: Array) -> Array:

@@ -3,16 +3,24 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
+
 from numopt.backend import Array
 
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """A stride-1 convolution, with the ReLU and max pooling that directly follow it."""
+    """A convolution, with the ReLU and max pooling that directly follow it."""
 
     padding: int
     relu: bool = False
     pool: int = 1  # the window's side and stride; 1 is no pooling
+    stride: int = 1
+    dilation: int = 1
+
+    def pixels(self, side: int, size: int) -> int:
+        """The outputs of the convolution along a side of the input, for a filter of this size."""
+        return (side + 2 * self.padding - self.dilation * (size - 1) - 1) // self.stride + 1
 
 
 class Bilinear(Protocol):
@@ -31,6 +39,12 @@ class Bilinear(Protocol):
 
     def input_adjoint(self, weights: Array, error: Array) -> Array:
         """The gradient of <error, A(x, W)> in x."""
+
+    def output_errors(self, error: Array) -> Array:
+        """The error of φ(x)·W, before any selection: its rows in any order, or those not zero."""
+
+    def input_rows(self, x: Array, most: int, rng: np.random.Generator) -> Array:
+        """A sample of the rows of φ(x). With the errors, they give K-FAC its two factors."""
 
 
 class Kernels(Protocol):

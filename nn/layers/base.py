@@ -1,9 +1,12 @@
-"""What a layer is, and the two ways in which the layers here are differentiated."""
+"""What a layer is, and how bilinear and piecewise linear layers are differentiated."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeAlias
+
+import numpy as np
 
 from nn.kernels import Bilinear, Kernels
 from nn.kernels.selection import Selection
@@ -42,6 +45,13 @@ class Layer(ABC):
     def parameter_shapes(self, shape: Shape) -> list[Shape]:
         """The shapes of the weights and the bias for this input, if it has any."""
         return []
+
+    def initial(self, shape: Shape, rng: np.random.Generator) -> list[Array]:
+        """The first parameters: zero biases, and weights from N(0, 2/fan-in) (He et al. 2015)."""
+        return [
+            rng.normal(0, math.sqrt(2 / math.prod(part[:-1])), part) if part[1:] else np.zeros(part)
+            for part in self.parameter_shapes(shape)
+        ]
 
     def fused_with(self, following: "Layer") -> "Layer | None":
         """One layer that does the work of this one and the next, if there is such a layer."""

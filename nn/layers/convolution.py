@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from nn.kernels import Kernels, Stage
 from nn.layers.activation import ReLU
@@ -19,15 +20,18 @@ from numopt.options import check_count, choose
 
 @dataclass(frozen=True)
 class Conv2D(Layer):
-    """Cross-correlation at stride 1 with `filters` kernels of `size` × `size`, plus a bias.
+    """Cross-correlation with `filters` kernels of `size` × `size`, plus a bias.
 
     The weights have shape (size, size, input channels, filters). `padding` is the number of zeros
-    on each side, or "same" (for an odd size), "valid" (none) or "full" (size - 1).
+    on each side, or "valid" (none), "same" or "full". The last two are half and all of
+    dilation·(size - 1), which for "same" must be even.
     """
 
     filters: int
     size: int = 3
     padding: int | str = "same"
+    stride: int = 1
+    dilation: int = 1
     # What it has absorbed from the layers that follow it; see `fused_with`.
     _relu: bool = field(default=False, repr=False, kw_only=True)
     _pool: int = field(default=1, repr=False, kw_only=True)
@@ -35,22 +39,25 @@ class Conv2D(Layer):
     def __post_init__(self) -> None:
         check_count("filters", self.filters)
         check_count("size", self.size)
+        check_count("stride", self.stride)
+        check_count("dilation", self.dilation)
         check_count("padding", self.stage.padding, least=0)
-        if str(self.padding).lower() == "same" and self.size % 2 == 0:
+        if str(self.padding).lower() == "same" and self.dilation * (self.size - 1) % 2:
             raise ValueError(f"padding='same' needs an odd size, not {self.size}; give a number")
 
-    @property
+    @cached_property
     def stage(self) -> Stage:
         """The work that it hands to the kernels."""
         zeros = self.padding
         if isinstance(zeros, str):
-            named = {"same": self.size // 2, "valid": 0, "full": self.size - 1}
+            reach = self.dilation * (self.size - 1)
+            named = {"same": reach // 2, "valid": 0, "full": reach}
             zeros = choose("padding", zeros, named)
-        return Stage(zeros, self._relu, self._pool)
+        return Stage(zeros, self._relu, self._pool, self.stride, self.dilation)
 
     def output_shape(self, shape: Shape) -> Shape:
         check_image(self, shape)
-        height, width = (side + 2 * self.stage.padding - self.size + 1 for side in shape[:2])
+        height, width = (self.stage.pixels(side, self.size) for side in shape[:2])
         if min(height, width) < 1:
             raise ValueError(f"{self} has a kernel larger than its {shape[0]}×{shape[1]} input")
         return height // self._pool, width // self._pool, self.filters
@@ -62,7 +69,7 @@ class Conv2D(Layer):
         """Absorb a ReLU and a max pool, so that the kernels can skip the outputs they discard."""
         if type(following) is ReLU:
             return replace(self, _relu=True)
-        if type(following) is MaxPool2D and self._pool == 1:
+        if type(following) is MaxPool2D and self._pool == 1 and following.step == following.size:
             return replace(self, _pool=following.size)
         return None
 

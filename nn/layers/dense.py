@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from nn.kernels import Kernels
 from nn.layers.base import BilinearLinearization, Layer, Linearization, Shape
 from numopt.backend import Array, namespace
@@ -46,6 +48,12 @@ class _MatrixProduct:
 
     def input_adjoint(self, weights: Array, error: Array) -> Array:
         return namespace(error).reshape(error @ weights.T, self.input_shape)
+
+    def output_errors(self, error: Array) -> Array:
+        return error
+
+    def input_rows(self, x: Array, most: int, rng: np.random.Generator) -> Array:
+        return _rows(x)
 
 
 def _rows(x: Array) -> Array:

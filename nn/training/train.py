@@ -1,121 +1,237 @@
-"""`train`: checks its arguments, starts a method and records what happens."""
+"""`train`: checks its arguments, runs a session and records what happens."""
 
-from collections.abc import Callable, Mapping
+import math
+import os
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from nn.chunks import single_threaded_blas
+from nn.losses import Loss
 from nn.network import Sequential
 from nn.objective import Objective
-from nn.training.methods import METHODS
-from nn.training.subsampled import Subsampled
-from numopt import OptimizeResult, State
-from numopt.backend import Array, all_finite, copy, namespace
-from numopt.driver import Run
+from nn.training.checkpoint import Checkpoint, identity
+from nn.training.schedule import MethodChoice, stages
+from nn.training.session import Session
+from nn.training.start import first_weights
+from numopt import OptimizeResult, OptimizeWarning
+from numopt.backend import Array, copy
 from numopt.observers import History, Progress
-from numopt.options import check_count, choose
-from numopt.verdict import Status
+from numopt.options import check_count, check_range
+from numopt.verdict import Outcome, Status
 
-EPOCHS = 30
-SAMPLE_SIZE = 3000
+STOPPED = Outcome(Status.STOPPED, "Stopped: the callback raised StopIteration.")
+INTERRUPTED = Outcome(Status.STOPPED, "Interrupted. x holds the weights so far.")
 
 
 def train(
     net: Sequential,
     x: Any,
     y: Any,
-    method: str | None = None,
-    epochs: int = EPOCHS,
+    method: MethodChoice = None,
+    epochs: int | None = None,
     seed: int = 0,
     callback: Callable[[OptimizeResult], Any] | None = None,
     progress: bool = True,
     *,
-    loss: str = "cross_entropy",
+    loss: str | type[Loss] | None = None,
     l2: float | None = None,
-    sample_size: int = SAMPLE_SIZE,
+    batch_size: int | None = None,
+    sample_size: int | None = None,
+    validation: float | tuple[Any, Any] | None = None,
+    patience: int | None = None,
+    max_seconds: float = math.inf,
+    checkpoint: str | os.PathLike[str] | None = None,
+    checkpoint_seconds: float = 60.0,
+    resume: bool = False,
     w0: Array | None = None,
+    classes: Sequence[Any] | None = None,
     kernels: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> OptimizeResult:
-    """Fit a network's weights to labelled examples.
+    """Fit a network's weights to examples.
 
     Parameters
     ----------
     net : Sequential
     x, y : Array
-        Inputs and labels, as `Objective` takes them.
-    method : {"newton-cg", "gauss-newton", "lm", "trust-ncg"}, optional
-        The default is "newton-cg".
-    epochs : int
-        The budget. Each iteration takes the gradient of all the data, so it is one epoch.
+        Inputs, and labels or targets, as `Objective` takes them.
+    method : str or list, optional
+        A name from `nn.training.METHODS`; by default "kfac". A list of (name, epochs) or
+        (name, epochs, options) runs one after the other, and "hybrid" is one such list.
+    epochs : int, optional
+        Passes over the data. The default depends on the method.
     seed : int
-        Fixes the initial weights and the samples.
+        Fixes the initial weights, the batches and the samples.
     callback : callable, optional
-        Called after every iteration with a result that holds `x` (the weights), `fun` and `nit`.
-        Raising StopIteration ends the training.
+        Called after every step with a result that holds `x` (what training would return now),
+        `fun` and `nit`. Raising StopIteration ends the training.
     progress : bool
         Whether to show a progress bar.
-    loss, kernels
+    loss, classes, kernels
         As for `Objective`.
     l2 : float, optional
-        The weight of the penalty ½‖w‖². The default is 1/N.
-    sample_size : int
-        The number of examples that each iteration takes its curvature from.
+        The weight of the penalty ½‖w‖². The default is 1/N for classes, and 0 for regression.
+    batch_size, sample_size : int, optional
+        The examples that a step takes its gradient from, and those of them that give curvature.
+    validation : float or (x, y), optional
+        A share of the examples to hold out, or other examples. They are scored after each epoch.
+    patience : int, optional
+        Stop after this many epochs without a lower validation loss, and return the best weights.
+    max_seconds : float
+        Stop after the step during which this time runs out.
+    checkpoint : path, optional
+        A file to save the run in: at the start, every `checkpoint_seconds`, and at the end.
+    resume : bool
+        Whether to go on from `checkpoint` if it exists. Without this, that is an error.
     w0 : Array, optional
-        The weights to start from, which also set the precision. Default: ``net.init(seed)``.
+        The weights to start from, which also set the precision.
     options : dict, optional
-        Options of the method's step and loop, such as ``max_products``.
+        The method's own, such as ``learning_rate``.
 
     Returns
     -------
     OptimizeResult
-        `x` (the weights), `fun`, `nit`, `status`, `message`, `success` and `history`, a dict of
-        arrays whose entry k is iteration k. Training ends on a budget and claims no minimum, so
-        `success` is always False.
+        `x` (the weights), `fun` (the training loss), `nit` (steps), `classes`, `status`, `message`,
+        `success` and `history`, a dict of arrays whose entry k is step k. Training claims no
+        minimum, so `success` is always False. Ctrl-C and divergence return a result too, and warn.
     """
-    row, options = choose("method", method or "newton-cg", METHODS), options or {}
-    check_count("epochs", epochs, least=0)
-    check_count("sample_size", sample_size)
-    if unknown := options.keys() - row.option_names:
-        raise ValueError(f"{row.name} takes the options {sorted(row.option_names)}, not {unknown}")
-    x = net.check_inputs(x)
-    objective = Objective(net, x, y, loss, 1 / max(x.shape[0], 1) if l2 is None else l2, kernels)
-    w = copy(net.check_weights(net.init(seed) if w0 is None else w0, x))
-    if not all_finite(w):
-        raise ValueError("w0 must be finite, but it holds NaN or infinity")
-    problem = Subsampled(objective, sample_size, np.random.default_rng([seed, 1]))
+    check_count("seed", seed, least=0)
+    check_range("max_seconds", max_seconds, 0)
+    check_range("checkpoint_seconds", checkpoint_seconds, 0)
+    deadline = time.monotonic() + max_seconds
+    if patience is not None:
+        check_count("patience", patience)
+        if validation is None:
+            raise ValueError("patience needs validation: a share such as 0.1, or (x, y)")
+    if resume and checkpoint is None:
+        raise ValueError("resume needs the path of a checkpoint")
+    objective, held_out = _split(
+        Objective(net, x, y, loss, 0.0, kernels, classes), validation, seed, kernels
+    )
+    default_l2 = 1 / len(objective) if objective.targets.is_classes else 0.0
+    check_range("l2", default_l2 if l2 is None else l2, 0)
+    objective.l2 = default_l2 if l2 is None else float(l2)
+    plan = stages(method, epochs, options, batch_size, sample_size, len(objective))
+    w = first_weights(objective, w0, seed, is_quiet=plan[0].trainer.is_averaged)
 
-    run, history = Run(row.assemble(problem, options), w, maxiter=epochs), History()
+    session, history = Session(objective, plan, seed, held_out, patience), History()
+    file = None
+    if checkpoint is not None:
+        run = identity(objective, held_out, plan, seed, w)
+        file = Checkpoint(checkpoint, checkpoint_seconds, objective, run)
 
-    def report(state: State) -> None:
-        if callback and state.nit:
-            callback(_summarise(state))
+    def save(only_if_due: bool = False) -> None:
+        if not file or (only_if_due and not file.is_due):
+            return
+        try:
+            file.save(session.weights, session.position, _recorded(history, session))
+        except OSError as error:
+            if session.position.nit == 0:
+                raise
+            warnings.warn(f"The run goes unsaved: {error}", OptimizeWarning, stacklevel=3)
 
-    with single_threaded_blas(), Progress(bool(progress), "loss", epochs) as bar:
-        outcome = run.finish(history, bar, report)
-    result = _summarise(run.state)
-    spent = outcome.status == Status.OUT_OF_BUDGET
+    with single_threaded_blas():
+        if saved := file and file.open(resume):
+            session.position, history = saved[0], History(earlier=saved[1])
+        else:
+            history(*session.start(w))
+            save()
+        try:
+            with Progress(bool(progress), session.total_steps, session.position.nit) as bar:
+                outcome = _run(session, history, bar, callback, deadline, partial(save, True))
+        except KeyboardInterrupt:
+            outcome = INTERRUPTED
+    save()
+    if outcome is INTERRUPTED or outcome.status == Status.NOT_FINITE:
+        warnings.warn(outcome.message, OptimizeWarning, stacklevel=2)
+    result = _summary(session)
     result.update(
         success=False,
         status=int(outcome.status),
-        message=f"Used the budget of {epochs} epochs." if spent else outcome.message,
-        history=history.arrays(),
+        message=outcome.message,
+        classes=objective.targets.classes,
+        history=_recorded(history, session),
     )
     return result
 
 
-def accuracy(net: Sequential, w: Array, x: Any, y: Any, kernels: str | None = None) -> float:
-    """The fraction of examples whose largest output is at their label."""
-    outputs = net.predict(w, x, kernels)
-    xp = namespace(outputs)
-    y = xp.asarray(y, device=outputs.device)
-    if tuple(y.shape) != outputs.shape[:1]:
-        raise ValueError(
-            f"y must hold one label per example, shape {outputs.shape[:1]}, not {y.shape}"
+def accuracy(
+    net: Sequential,
+    w: Array,
+    x: Any,
+    y: Any,
+    kernels: str | None = None,
+    classes: Sequence[Any] | None = None,
+) -> float:
+    """The fraction of examples whose largest output is at their label.
+
+    Labels that are strings need the `classes` of the training, unless all of them occur in y.
+    """
+    objective = Objective(net, x, y, "cross_entropy", kernels=kernels, classes=classes)
+    return objective.measure(w, with_gradient=False).accuracy
+
+
+def _run(
+    session: Session,
+    history: History,
+    bar: Progress,
+    callback: Callable[[OptimizeResult], Any] | None,
+    deadline: float,
+    save_if_due: Callable[[], object],
+) -> Outcome:
+    shown: dict[str, str] = {}
+    for position, state, record in session:
+        history(state, record)
+        session.position = position
+        shown["loss"] = f"{position.loss:.4g}"
+        if math.isfinite(position.accuracy):
+            shown["accuracy"] = f"{position.accuracy:.2%}"
+        if (loss := record.get("validation_loss")) is not None:
+            score = record["validation_accuracy"]
+            shown["validation"] = f"{score:.2%}" if score is not None else f"{loss:.4g}"
+        bar.advance(1, shown)
+        save_if_due()
+        try:
+            if callback:
+                callback(_summary(session))
+        except StopIteration:
+            return STOPPED
+        if time.monotonic() >= deadline:
+            return Outcome(Status.OUT_OF_BUDGET, "Used the budget of time.")
+    return session.outcome
+
+
+def _split(
+    whole: Objective, validation: float | tuple[Any, Any] | None, seed: int, kernels: str | None
+) -> tuple[Objective, Objective | None]:
+    if validation is None:
+        return whole, None
+    if isinstance(validation, tuple | list) and len(validation) == 2:
+        return whole, Objective(
+            whole.net, *validation, whole.loss, 0.0, kernels, whole.targets.classes
         )
-    return int(xp.count_nonzero(xp.argmax(outputs, axis=1) == y)) / y.shape[0]
+    count = round(float(validation) * len(whole)) if isinstance(validation, Real) else 0
+    if not 0 < count < len(whole):
+        raise ValueError(
+            "validation must be (x, y), or a share of the examples that leaves some on both "
+            f"sides, not {validation!r}"
+        )
+    order = np.random.default_rng([seed, 3]).permutation(len(whole))
+    return whole.subset(np.sort(order[count:])), whole.subset(np.sort(order[:count]))
 
 
-def _summarise(state: State) -> OptimizeResult:
-    return OptimizeResult(x=copy(state.x), fun=state.fun, nit=state.nit)
+def _recorded(history: History, session: Session) -> dict[str, Array]:
+    """The history up to the position, which divergence or an interrupt may have left behind it."""
+    return {name: values[: session.position.nit + 1] for name, values in history.arrays().items()}
+
+
+def _summary(session: Session) -> OptimizeResult:
+    return OptimizeResult(
+        x=copy(session.weights), fun=session.position.loss, nit=session.position.nit
+    )

@@ -8,9 +8,11 @@ from scipy.optimize import OptimizeResult
 
 from numopt import loops
 from numopt.api import scipy_bridge
+from numopt.api.frameworks import on_numpy
 from numopt.api.inverse_hessian import inverse_hessian
 from numopt.api.problem import Problem, prepare
 from numopt.backend import Array, copy
+from numopt.interop import autodiff_for
 from numopt.methods import Method
 from numopt.observers import History, Progress, observer_for
 from numopt.state import State
@@ -39,7 +41,8 @@ def minimize(
     fun : callable
         Returns one number.
     x0 : array_like, shape (n,)
-        The start. Its library and device are those of the run, and it is never changed.
+        The start. Its library and device are those of the run, and it is never changed. With a
+        PyTorch tensor or a JAX array, missing derivatives come from that framework.
     args : tuple
         Passed on to `fun` and its derivatives.
     method : str or Method, optional
@@ -81,6 +84,12 @@ def minimize(
     >>> result.success, result.x.round(6)
     (True, array([1., 2.]))
     """
+    if bridge := autodiff_for(fun, x0):
+        args = args if isinstance(args, tuple) else (args,)
+        call = on_numpy(bridge, x0, args, method, jac, hess, hessp, bounds, callback)
+        return bridge.in_framework(
+            minimize(**call, constraints=constraints, tol=tol, options=options)
+        )
     if scipy_bridge.is_for_scipy(method, constraints):
         return scipy_bridge.hand_over(
             fun, x0, args, method, jac, hess, hessp, bounds, constraints, tol, callback, options

@@ -38,6 +38,7 @@ from numopt.backend.linalg import (
     cholesky_solve,
     eigh,
     identity,
+    invert_definite,
     svd,
 )
 from numopt.backend.ops import axpy, dot, norm
@@ -52,6 +53,7 @@ from numopt.backend.sparse import (
 
 __all__ = [
     "diagonal",
+    "invert_definite",
     "invert_factorized",
     "to_numpy",
     "factorize",

@@ -70,6 +70,21 @@ def cholesky_solve(factor: Array, b: Array) -> Array:
     return solve(factor.T, solve(factor, b))
 
 
+def invert_definite(matrix: Array) -> Array | None:
+    """The inverse of a symmetric matrix, or None if it is not positive definite."""
+    if type(matrix) is not np.ndarray:
+        return None if cholesky(matrix) is None else namespace(matrix).linalg.inv(matrix)
+    # NumPy would work in double precision, and make no use of the symmetry.
+    factorize, invert = lapack.get_lapack_funcs(("potrf", "potri"), [matrix])
+    factor, info = factorize(matrix.T, True)
+    if info != 0:
+        return None
+    lower = invert(factor, True, True)[0]
+    inverse = lower + lower.T
+    np.fill_diagonal(inverse, lower.diagonal())
+    return inverse
+
+
 def eigh(matrix: Array) -> tuple[Array, Array]:
     """The eigenvalues of a symmetric matrix in rising order, and its eigenvectors as columns."""
     values, vectors = namespace(matrix).linalg.eigh(matrix)

@@ -9,6 +9,7 @@ from numopt.loops.damped_line_search import damped_line_search
 from numopt.loops.damping import brisk_rule, classic_rule, nielsen_rule
 from numopt.loops.evolution import evolution
 from numopt.loops.fixed_rule import fixed_rule
+from numopt.loops.hessian_free import hessian_free
 from numopt.loops.levenberg_marquardt import levenberg_marquardt
 from numopt.loops.line_search import line_search
 from numopt.loops.step_length import Line, armijo, strong_wolfe
@@ -22,6 +23,7 @@ __all__ = [
     "damped_line_search",
     "evolution",
     "fixed_rule",
+    "hessian_free",
     "levenberg_marquardt",
     "line_search",
     "nielsen_rule",

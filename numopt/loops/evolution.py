@@ -17,12 +17,16 @@ def evolution(
     mutate: Mutation,
     x: Array,
     box: Box | None = None,
+    ancestors: list[Array] | None = None,
     *,
     population: int = 50,
     survivors: int = 10,
     target: float = -math.inf,
 ) -> States:
-    """Yield the start, then the best of each generation. The best survive, so f never rises."""
+    """Yield the start, then the best of each generation. The best survive, so f never rises.
+
+    It starts from the `ancestors` if there are any, and keeps that list up to date.
+    """
 
     def scored(x: Array) -> tuple[float, Array]:
         f = fun(x)
@@ -30,12 +34,13 @@ def evolution(
 
     if survivors >= population:
         raise ValueError(f"survivors ({survivors}) must be fewer than population ({population})")
-    best, spread = [scored(x)], FIRST_SPREAD
+    ancestors, spread = [] if ancestors is None else ancestors, 1 if ancestors else FIRST_SPREAD
+    best = sorted(map(scored, ancestors or [x]), key=lambda member: member[0])
     while True:
+        ancestors[:] = [x for _, x in best]
         yield State(best[0][1], best[0][0], None)
         if best[0][0] <= target:
             return "f reached its target"
-        parents = [x for _, x in best]
-        children = (inside(box, mutate(parents, spread)) for _ in range(population - len(best)))
+        children = (inside(box, mutate(ancestors, spread)) for _ in range(population - len(best)))
         best = sorted([*best, *map(scored, children)], key=lambda member: member[0])[:survivors]
         spread = 1

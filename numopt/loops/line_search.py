@@ -17,13 +17,16 @@ def line_search(
     direction: Callable[[Model], Step],
     x: Array,
     box: Box | None = None,
+    last_decrease: float = 0.0,
     *,
     search: Search = armijo,
 ) -> States:
-    """Yield the start, then one state per step (Nocedal & Wright, 2nd ed., chapter 3)."""
+    """Yield the start, then one state per step (Nocedal & Wright, 2nd ed., chapter 3).
+
+    `last_decrease` is that of the step before x, if the loop is taking up an earlier run.
+    """
     f, model = fun(x), model_at(x)
     yield State(x, f, model.g, model=model)
-    last_decrease = 0.0
     while True:
         step = direction(model)
         line = Line(fun, model_at, x, f, model.g, step.p, box)

@@ -64,8 +64,10 @@ class Line:
 Search: TypeAlias = Callable[[Line, float], float | None]
 
 
-def armijo(line: Line, t: float = 1.0, c1: float = 1e-4, maxls: int = MAX_TRIALS) -> float | None:
-    """The first of t, t/2, t/4, … with φ(t) ≤ φ(0) + c₁tφ′(0), or None.
+def armijo(
+    line: Line, t: float = 1.0, c1: float = 1e-4, maxls: int = MAX_TRIALS, shrink: float = 0.5
+) -> float | None:
+    """The first of t, shrink·t, shrink²·t, … with φ(t) ≤ φ(0) + c₁tφ′(0), or None.
 
     Nocedal & Wright, 2nd ed., Algorithm 3.1.
     """
@@ -74,7 +76,7 @@ def armijo(line: Line, t: float = 1.0, c1: float = 1e-4, maxls: int = MAX_TRIALS
             break
         if line.value(t) - line.f0 <= c1 * t * line.slope0:
             return t
-        t /= 2
+        t *= shrink
     return None
 
 

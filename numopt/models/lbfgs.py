@@ -12,7 +12,7 @@ class LBFGS(Secant):
     def __init__(self, size: int = 10) -> None:
         super().__init__()
         self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=size)
-        self.theta = 1.0
+        self.size, self.theta = size, 1.0
         self._compact: tuple[Array, Array] | None = None
 
     @property

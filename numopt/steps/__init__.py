@@ -14,10 +14,12 @@ from numopt.steps.dogleg import dogleg
 from numopt.steps.first_order import AdaGrad, Adam, Momentum, Nesterov, RMSProp
 from numopt.steps.gauss_newton import gauss_newton_in_region, gauss_newton_step
 from numopt.steps.gltr import gltr
+from numopt.steps.hessian_free import HessianFree
 from numopt.steps.levenberg_marquardt import damped_step, levenberg_marquardt_step
 from numopt.steps.modified_cg import modified_cg
 from numopt.steps.more_sorensen import more_sorensen
 from numopt.steps.mutation import Mutation
+from numopt.steps.natural_gradient import natural_gradient
 from numopt.steps.newton import newton_step
 from numopt.steps.nonlinear_cg import PolakRibiere
 from numopt.steps.quasi_newton import quasi_newton_step
@@ -32,6 +34,7 @@ __all__ = [
     "AdaGrad",
     "Adam",
     "ConjugateGradients",
+    "HessianFree",
     "Momentum",
     "Mutation",
     "Nesterov",
@@ -50,6 +53,7 @@ __all__ = [
     "levenberg_marquardt_step",
     "modified_cg",
     "more_sorensen",
+    "natural_gradient",
     "newton_step",
     "quasi_newton_step",
     "saddle_free",

@@ -98,7 +98,12 @@ def _by_conjugate_gradients(
     """CG runs in the variables Dp, so that neither its pace nor its stop depends on units."""
     D = model.metric
     if D is None:
-        damped = Model(model.g, lambda: lambda v: model.product(v) + damping * v)
+        damped = Model(
+            model.g,
+            lambda: lambda v: model.product(v) + damping * v,
+            None,
+            lambda _: model.preconditioner,
+        )
     else:
         damped = Model(model.g / D, lambda: lambda v: model.product(v / D) / D + damping * v)
     may_factorize = isinstance(model, GaussNewton) and is_sparse(model.J) and not max_products

@@ -1,27 +1,28 @@
 """Nonlinear conjugate gradients."""
 
 import math
+from dataclasses import dataclass, field
 
 from numopt.backend import Array, dot
 from numopt.models import Model
 from numopt.steps.step import Step
 
 
+@dataclass
 class PolakRibiere:
     """p = -g + βp, with β = max(0, gᵀ(g - g′)/g′ᵀg′) (Nocedal & Wright, 2nd ed., section 5.2).
 
     With exact line searches on a quadratic, this is linear CG. An instance serves one run.
     """
 
-    def __init__(self) -> None:
-        self._last: tuple[Array, Array] | None = None
+    last: tuple[Array, Array] | None = field(default=None, init=False)  # g and p
 
     def __call__(self, model: Model) -> Step:
         g, p = model.g, -model.g
-        if self._last:
-            last_g, last_p = self._last
+        if self.last:
+            last_g, last_p = self.last
             beta = max(0.0, dot(g, g - last_g) / (dot(last_g, last_g) or math.inf))
             if beta * dot(g, last_p) < 0.99 * dot(g, g):  # else it would not descend: restart
                 p = p + beta * last_p
-        self._last = g, p
+        self.last = g, p
         return Step(p, dot(g, p), "conjugate", is_direction=True)

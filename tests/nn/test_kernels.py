@@ -13,21 +13,41 @@ def test_reference_convolution_and_pooling(on):
     y, _ = im2col.convolve(on(image), on(kernel), on([0]), Stage(padding=0))
     assert_array_equal(on.host(y).squeeze(), [[37, 47], [67, 77]])
     image = [[39, 33, 41, 33], [46, 26, 32, 22], [2, 30, 14, 2], [35, 4, 28, 8]]
-    y, _ = selection.max_pool(on(np.reshape(image, (1, 4, 4, 1))), 2)
+    y, _ = selection.max_pool(on(np.reshape(image, (1, 4, 4, 1))), 2, 2)
     assert_array_equal(on.host(y).squeeze(), [[46, 41], [35, 28]])
+    y = selection.Means((1, 4, 4, 1), 2, 2).select(on(np.reshape(image, (1, 4, 4, 1))))
+    assert_array_equal(on.host(y).squeeze(), [[36, 32], [17.75, 13]])
 
 
-@given(seed=st.integers(0, 999), size=st.integers(1, 4), padding=st.integers(0, 3))
-def test_im2col_is_cross_correlation_and_col2im_its_adjoint(on, seed, size, padding):
+@given(
+    seed=st.integers(0, 999),
+    size=st.integers(1, 4),
+    stage=st.builds(Stage, st.integers(0, 3), stride=st.integers(1, 3), dilation=st.integers(1, 2)),
+)
+def test_im2col_is_cross_correlation_and_col2im_its_adjoint(on, seed, size, stage):
     rng = np.random.default_rng(seed)
-    x, weights = rng.normal(size=(2, 5, 7, 3)), rng.normal(size=(size, size, 3, 2))
-    y, _ = im2col.convolve(on(x), on(weights), on([0, 0]), Stage(padding))
-    padded = np.pad(x[1], [(padding, padding), (padding, padding), (0, 0)])
-    direct = scipy.signal.correlate(padded, weights[..., 1], "valid", "direct")
-    assert_allclose(on.host(y)[1, ..., 1], direct[..., 0], atol=1e-12)
-    patches = on.host(im2col.im2col(on(x), size, padding))
+    x, weights = rng.normal(size=(2, 7, 9, 3)), rng.normal(size=(size, size, 3, 2))
+    y, _ = im2col.convolve(on(x), on(weights), on([0, 0]), stage)
+    padded = np.pad(x[1], [(stage.padding,) * 2, (stage.padding,) * 2, (0, 0)])
+    dilated = np.zeros((*2 * [stage.dilation * (size - 1) + 1], 3))
+    dilated[:: stage.dilation, :: stage.dilation] = weights[..., 1]
+    direct = scipy.signal.correlate(padded, dilated, "valid", "direct")
+    assert_allclose(on.host(y)[1, ..., 1], direct[:: stage.stride, :: stage.stride, 0], atol=1e-12)
+    patches = on.host(im2col.im2col(on(x), size, stage))
     u = rng.normal(size=patches.shape)
-    assert_allclose(np.vdot(patches, u), np.vdot(x, on.host(im2col.col2im(on(u), size, padding))))
+    back = on.host(im2col.col2im(on(u), x.shape, size, stage))
+    assert_allclose(np.vdot(patches, u), np.vdot(x, back))
+    drawn = on.host(im2col.some_patches(on(x), size, stage, 10**6, rng))
+    assert sorted(map(tuple, drawn)) == sorted(map(tuple, patches.reshape(drawn.shape)))
+
+
+def test_a_blank_patch_gives_exactly_zero_beside_a_lit_one():
+    """Otherwise rounding would decide where the ReLU passes, on any image with a background."""
+    rng = np.random.default_rng(0)
+    x = rng.random((4, 12, 12, 16), np.float32) * (rng.random((4, 12, 12, 1)) < 0.1)
+    weights, bias = rng.normal(size=(3, 3, 16, 8)).astype(np.float32), np.zeros(8, np.float32)
+    tuned, plain = (kernels.convolve(x, weights, bias, Stage(1))[0] for kernels in (cpu, im2col))
+    assert_array_equal(tuned == 0, plain == 0)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -43,6 +63,11 @@ def test_im2col_is_cross_correlation_and_col2im_its_adjoint(on, seed, size, padd
         ((4, 1, 1, 5), 3, 1, Stage(1, False, 1)),  # rows narrower than a vector
         ((1, 26, 25, 17), 1, 2, Stage(0, True, 12)),  # more places than an int8 can name
         ((1, 2, 1200, 32), 3, 130, Stage(1, True, 2)),  # offsets past 16 bits
+        ((5, 9, 7, 20), 3, 24, Stage(2, False, 1)),  # Winograd tiles that overhang
+        ((2, 11, 12, 3), 3, 17, Stage(1, True, 2, stride=2)),
+        ((2, 11, 12, 16), 3, 5, Stage(2, True, 2, dilation=2)),
+        ((2, 14, 9, 2), 2, 33, Stage(0, False, 1, stride=3, dilation=2)),
+        ((2, 5, 4, 1), 2, 4, Stage(3, True, 2)),
     ],
 )
 def test_tuned_kernels_match_im2col(dtype, shape, size, filters, stage):
@@ -65,6 +90,7 @@ def test_tuned_kernels_match_im2col(dtype, shape, size, filters, stage):
                 frozen.apply(other_x, weights, None),
                 *frozen.parameter_adjoint(other_x, error),
                 frozen.input_adjoint(other_weights, error),
+                frozen.output_errors(error).T @ frozen.output_errors(error),
             ]
         )
     for expected, actual in zip(*results, strict=True):

@@ -48,8 +48,10 @@ def test_predictions_keep_their_order_across_chunks():
     ("build", "cause"),
     [
         (lambda: nn.cnn4((4, 4, 1)), "window larger than its 1×1 input"),
-        (lambda: nn.cnn4((28, 28)), "height, width, channels"),
+        (lambda: nn.cnn4((784,)), "height, width, channels"),
         (lambda: nn.cnn4((8, 8, 1), classes=0), "units must be"),
+        (lambda: nn.mlp(4, [8, 3]), "hidden="),
+        (lambda: nn.MaxPool2D(2, 0), "stride must be"),
         (lambda: nn.Conv2D(4, size=2), "odd size"),
         (lambda: nn.Conv2D(4, padding="wrap"), "'same', 'valid', 'full'"),
         (lambda: nn.Sequential([nn.Conv2D(1, 5, "valid")], (3, 3, 1)), "kernel larger"),

@@ -9,7 +9,7 @@ import threadpoolctl
 from numpy.testing import assert_allclose, assert_array_equal
 
 import nn
-from nn import Conv2D, Dense, MaxPool2D, ReLU
+from nn import AvgPool2D, Conv2D, Dense, MaxPool2D, ReLU, Sigmoid, Tanh
 
 NETS = {
     "cnn4": nn.cnn4((9, 11, 3), classes=3),
@@ -27,6 +27,16 @@ NETS = {
         ],
         (15, 17, 2),
     ),
+    "strided": nn.Sequential(
+        [
+            *(Conv2D(13, stride=2), Tanh(), MaxPool2D()),
+            *(Conv2D(14), Sigmoid(), AvgPool2D(2, 1)),
+            *(Conv2D(2, dilation=2), ReLU(), MaxPool2D(3, 1)),
+            Dense(3),
+        ],
+        (19, 21, 2),
+    ),
+    "mlp": nn.mlp((3, 2), 3, hidden=(5, 4), activation="tanh"),
     "linear": nn.Sequential([Dense(3)], (4,)),
 }
 each_loss = pytest.mark.parametrize("loss", ["cross_entropy", "mse"])
@@ -151,16 +161,54 @@ def test_cross_entropy_survives_huge_outputs():
     assert_allclose(g, [1, -1, 1, -1])
 
 
+def test_data_in_the_forms_that_users_have():
+    net, rng = nn.cnn4((8, 8), classes=3), np.random.default_rng(0)
+    pixels, labels, w = (
+        rng.integers(256, size=(9, 8, 8), dtype=np.uint8),
+        np.arange(9) % 3,
+        net.init(),
+    )
+    expected = nn.Objective(net, np.float32(pixels[..., None]) / 255, labels).measure(w)
+    names = np.array(["ant", "bee", "cow"])[labels]
+    one_hot = np.eye(3)[labels]
+    for y in (
+        labels[:, None],
+        1.0 * labels,
+        one_hot,
+        np.uint8(one_hot),
+        names,
+        names.astype("S"),
+        list(names),
+    ):
+        found = nn.Objective(net, pixels, y).measure(w)
+        assert (found.value, found.accuracy) == (expected.value, expected.accuracy)
+        assert_array_equal(found.gradient, expected.gradient)
+
+
+def test_an_autoencoder_of_images(on):
+    net = nn.Sequential([Conv2D(2), Tanh(), Conv2D(1)], (5, 5))
+    pixels = np.random.default_rng(0).integers(256, size=(4, 5, 5))
+    x, w, v = on(pixels, np.uint8), net.init(dtype=float), net.init(1, float)
+    f, z = nn.Objective(net, x, x), on.host(net.predict(on(w), x))
+    assert_allclose(f.value(on(w)), np.sum((z[..., 0] - pixels / 255) ** 2) / 4)
+    Hv = along(lambda w: on.host(f.value_and_grad(on(w))[1]), w, v)
+    assert_close(on.host(f.hessian(on(w)) @ on(v)), Hv, 1e-6)
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
         ({"y": [0, 3]}, "from 0 to 2.*from 0 to 3"),
         ({"y": [-1, 0]}, "from 0 to 2"),
         ({"y": [0.5, 1]}, "must be integers"),
-        ({"y": ["a", "b"]}, "must be integers"),
+        ({"y": ["a", "b"]}, "3 outputs, but there are 2 classes"),
+        ({"y": ["a", "d"], "classes": ["a", "b", "c"]}, "'d' is none of the classes"),
+        ({"y": np.array(["a", None], object)}, "one is None"),
+        ({"y": [[1, 2, 3], [4, 5, 6]], "loss": "cross_entropy"}, "pass loss='mse'"),
+        ({"y": np.full((2, 3), np.nan)}, "y must be finite"),
         ({"y": [0, 1, 2]}, "one label per example"),
         ({"x": np.ones((2, 5))}, r"takes \(N, 4\)"),
-        ({"x": np.ones((2, 4), np.uint8)}, "divide 8-bit pixels"),
+        ({"x": np.ones((2, 2, 2), np.int64)}, "divide 8-bit pixels"),
         ({"x": np.full((2, 4), np.nan)}, "must be finite"),
         ({"x": np.ones((0, 4)), "y": []}, "no examples"),
         ({"loss": "hinge"}, "'cross_entropy', 'mse'"),

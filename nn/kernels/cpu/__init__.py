@@ -1,7 +1,7 @@
 """The tuned CPU kernels, in Numba. They compute what `nn.kernels.im2col` defines.
 
-One output in four survives a 2×2 pool, and the ReLU drops up to half of those. Derivatives
-never look at the others, so they do a fraction of the arithmetic of a dense convolution.
+They save arithmetic in two ways. 3×3 convolutions use Winograd's method. And only one output in
+four survives a 2×2 pool, before the ReLU drops up to half: derivatives never look at the others.
 """
 
 from nn.kernels.cpu.stage import convolve

@@ -14,6 +14,7 @@ CACHE_LINE = 64
 
 # Releasing the GIL lets each thread run its own chunk of images.
 kernel = njit(cache=True, nogil=True, error_model="numpy")
+inlined = njit(inline="always")  # a call would count references to its arrays
 
 
 @kernel
@@ -21,6 +22,23 @@ def scratch(size: int, like: Array) -> Array:
     """Zeros that start on a cache line, with room for a vector to overhang the end."""
     memory = np.zeros(size + 2 * CACHE_LINE, like.dtype)
     return memory[-np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize :]
+
+
+@kernel
+def matrix(rows: int, columns: int, multiple: int, like: Array) -> Array:
+    """Scratch with its columns rounded up to a multiple."""
+    pitch = -(-columns // multiple) * multiple
+    return scratch(rows * pitch, like)[: rows * pitch].reshape(rows, pitch)
+
+
+@kernel
+def pad_image(padded: Array, x: Array, n: int, padding: int, side: int, depth: int) -> None:
+    """Copy image n into the middle of one that has `side` pixels of `depth` channels in a row."""
+    _, height, width, channels = x.shape
+    runs, count = (1, width * depth) if depth == channels else (width, channels)
+    for row, run in np.ndindex(height, runs):
+        to = ((row + padding) * side + padding + run) * depth
+        copy(padded, to, x, ((n * height + row) * width + run) * channels, count)
 
 
 @intrinsic

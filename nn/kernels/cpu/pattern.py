@@ -1,4 +1,4 @@
-"""The surviving (pixel, filter) pairs of a stage, listed as a sparse matrix in two orders.
+"""The surviving (pixel, filter) pairs of a stage, listed as a sparse matrix.
 
 The indices are unsigned throughout, which spares Numba its test for negative ones.
 """
@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nn.kernels.cpu.forward import DROPPED
 from nn.kernels.cpu.memory import kernel
+from nn.kernels.cpu.windows import DROPPED
 from numopt.backend import Array
 
 
@@ -50,23 +50,5 @@ def list_by_filter(winners: Array, tiling: Tiling, corners: Array, outputs: Arra
                 corners[k] = (i * tiling.pitch + j * tiling.depth) * pool + shift[place]
                 outputs[k] = (i * columns + j) * filters + o
                 k += np.uint64(place != DROPPED)
-        starts[done + 1] = k
-    return starts
-
-
-@kernel
-def list_by_pixel(winners: Array, pool: int, members: Array) -> Array:
-    """For each image, window and place in it, list in `members` the filters that survive there.
-
-    Returns where each list starts.
-    """
-    filters = winners.shape[3]
-    windows = winners.reshape(-1, filters)
-    starts = np.zeros(len(windows) * pool * pool + 1, np.uint64)
-    k = np.uint64(0)
-    for done, (window, place) in enumerate(np.ndindex(len(windows), pool * pool)):
-        for o in range(filters):
-            members[k] = o
-            k += np.uint64(windows[window, o] == place)
         starts[done + 1] = k
     return starts

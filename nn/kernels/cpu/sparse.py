@@ -1,6 +1,6 @@
 """The three products of a frozen stage, computed at the surviving outputs only.
 
-Each is a loop over a list from `pattern`, with one `Patch` held in registers and another read
+Each is a loop over the survivors, with one `Patch` held in registers and another read
 from the cache. That is one load per multiply-add, and no store.
 """
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from nn.kernels.cpu.memory import copy, kernel, scratch
 from nn.kernels.cpu.pattern import Tiling
-from nn.kernels.cpu.registers import Block, axpy, dot, load, store
+from nn.kernels.cpu.registers import Block, axpy, dot, load, lowest_bit, matches, store
 from numopt.backend import Array
 
 
@@ -77,29 +77,32 @@ def parameter_adjoint(
 def input_adjoint(
     Patch: Block,
     tiling: Tiling,
-    lists: tuple[Array, Array],
+    winners: Array,
     weights: Array,
     error: Array,
     x: Array,
 ) -> None:
     """patch at pixel += Σ error[pixel, o] · filter o, with the patches summed into x."""
-    starts, members = lists
     images, rows, columns, filters = error.shape
     _, height, width, channels = x.shape
     pool, pitch, depth, padding = tiling.pool, tiling.pitch, tiling.depth, tiling.padding
     packed, image = _pack(weights, tiling), scratch((height + 2 * padding) * pitch, x)
+    errors = error.ravel()
     for n, group in np.ndindex(images, -(-channels // depth)):
         image[:] = 0
-        pixel = n * rows * columns * pool * pool
         for i, j, u, v in np.ndindex(rows, columns, pool, pool):
             corner = (i * pool + u) * pitch + (j * pool + v) * depth
             patch = load(Patch, image, corner, pitch)
-            for k in range(starts[pixel], starts[pixel + 1]):
-                o = members[k]
-                w = load(Patch, packed, _filter_at(group, o, filters, tiling), tiling.width)
-                patch = axpy(error[n, i, j, o], w, patch)
+            window = ((n * rows + i) * columns + j) * filters
+            for first in range(0, filters, 64):
+                survivors = matches(winners, window + first, u * pool + v)
+                survivors &= ~np.uint64(0) >> np.uint64(max(first + 64 - filters, 0))
+                while survivors:
+                    o = first + lowest_bit(survivors)
+                    survivors &= survivors - np.uint64(1)
+                    w = load(Patch, packed, _filter_at(group, o, filters, tiling), tiling.width)
+                    patch = axpy(errors[np.uint64(window + o)], w, patch)
             store(patch, image, corner, pitch)
-            pixel += 1
         runs, count = _runs(x, group, depth)
         for row, run in np.ndindex(height, runs):
             to = ((n * height + row) * width + run) * channels + group * depth

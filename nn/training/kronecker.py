@@ -1,0 +1,121 @@
+"""K-FAC: each layer's Fisher matrix as a Kronecker product of two small ones.
+
+A layer's gradient is Σ aδᵀ, over its inputs a and the errors δ of its outputs. If the two are taken
+to be independent, its block of the Fisher matrix is E[aaᵀ] ⊗ E[δδᵀ], whose inverse takes two small
+products (Martens & Grosse 2015; for convolutions, Grosse & Martens 2016).
+"""
+
+import math
+from itertools import pairwise
+
+import numpy as np
+
+from nn.layers.base import BilinearLinearization
+from nn.losses import Loss
+from nn.network import Sequential
+from nn.objective import Objective
+from nn.passes import Pass
+from nn.trees import Tree, tree_map
+from numopt.backend import Array, diagonal, invert_definite, like, namespace, plus_diagonal
+
+PATCHES = 32  # of each image, that its layer's input factor is estimated from
+WIDEST = 1200  # a wider factor keeps only blocks on its diagonal, so that its size stays linear
+
+
+def estimate_factors(sample: Objective, w: Array, rng: np.random.Generator) -> Tree:
+    """The factors of each layer with weights, as means over these examples."""
+    seed = rng.integers(2**63)
+
+    def of_chunk(forward: Pass, loss: Loss, index: int) -> Tree:
+        rng, count, factors = np.random.default_rng([seed, index]), loss.z.shape[0], {}
+        signs = like(rng.choice([-1.0, 1.0], loss.z.shape), loss.z)
+        for i, layer, error in forward.errors(forward.shaped(loss.root(signs))):
+            if isinstance(layer, BilinearLinearization):
+                a = layer.map.input_rows(layer.x, PATCHES * count, rng)
+                share = count / len(sample)
+                factors[str(i)] = {
+                    "mean": namespace(a).mean(a, axis=0) * share,
+                    "inputs": _blocks(a, share / a.shape[0]),
+                    "errors": _blocks(layer.map.output_errors(error), 1 / len(sample)),
+                }
+            elif sample.net.weight_shapes[i]:  # of a user's layer, only the diagonal is estimated
+                gradients = layer.backward(error, to_input=False)[0]
+                factors[str(i)] = {"diagonal": [g * g / len(sample) for g in gradients]}
+        return factors
+
+    return tree_map(lambda *parts: sum(parts[1:], parts[0]), *sample.by_chunk(w, of_chunk))
+
+
+def invert_factors(factors: Tree, damping: float, variance: float = 1.0) -> Tree:
+    """What `precondition` needs to apply (F + damping·I)⁻¹, approximately.
+
+    In regression, the last layer's weights carry the units of the targets. So the curvature of all
+    other layers grows with the targets' `variance`, and their damping must too.
+    """
+    last = max(factors, key=int)
+    return {i: _inverted(f, damping * (1 if i == last else variance)) for i, f in factors.items()}
+
+
+def precondition(inverses: Tree, net: Sequential, v: Array) -> Array:
+    """F⁻¹v."""
+    xp, solved = namespace(v), []
+    for i, parts in enumerate(net.by_layer(v)):
+        if (layer := inverses.get(str(i))) is None:
+            continue
+        if "diagonal" in layer:
+            solved += [part * factor for part, factor in zip(parts, layer["diagonal"], strict=True)]
+            continue
+        # The bias is a weight on the input 1. Eliminating it centres the other inputs.
+        weights, bias = xp.reshape(parts[0], (-1, parts[1].shape[0])), parts[1][None, :]
+        mean = layer["mean"][:, None]
+        weights = _times(layer["inputs"], weights - mean * bias)
+        bias = layer["bias"] * bias - mean.T @ weights
+        solved += [_times(layer["errors"], part.T).T for part in (weights, bias)]
+    return xp.concat([xp.reshape(part, (-1,)) for part in solved])
+
+
+def _inverted(layer: Tree, damping: float) -> Tree:
+    if "diagonal" in layer:
+        return {"diagonal": [1 / (d + namespace(d).mean(d) + damping) for d in layer["diagonal"]]}
+    # The factors share the damping in proportion to their mean eigenvalues.
+    inputs, errors = (_mean_eigenvalue(layer[side]) for side in ("inputs", "errors"))
+    of_inputs = math.sqrt(damping * (inputs + 1e-8) / (errors + 1e-4 * damping))
+    mean, bias = layer["mean"], 1 / (1 + of_inputs)
+    means = [mean[cut] for cut in _cuts(mean.shape[0])]
+    centred = [A - bias * m[:, None] * m for A, m in zip(layer["inputs"], means, strict=True)]
+    return {
+        "mean": bias * mean,
+        "bias": bias,
+        "inputs": [_damped_inverse(A, of_inputs) for A in centred],
+        "errors": [_damped_inverse(S, damping / of_inputs) for S in layer["errors"]],
+    }
+
+
+def _damped_inverse(matrix: Array, damping: float) -> Array:
+    """Rounding can leave a factor slightly indefinite. More damping then mends it."""
+    ones = namespace(matrix).ones_like(matrix[0, :])
+    for _ in range(10):
+        if (inverse := invert_definite(plus_diagonal(matrix, damping * ones))) is not None:
+            return inverse
+        damping *= 10
+    return math.nan * matrix
+
+
+def _cuts(width: int) -> list[slice]:
+    count = -(-width // WIDEST)
+    return [slice(*ends) for ends in pairwise(width * k // count for k in range(count + 1))]
+
+
+def _blocks(rows: Array, weight: float) -> list[Array]:
+    parts = (rows[:, cut] for cut in _cuts(rows.shape[1]))
+    return [part.T @ part * weight for part in parts]
+
+
+def _times(blocks: list[Array], matrix: Array) -> Array:
+    parts = [A @ matrix[cut, :] for A, cut in zip(blocks, _cuts(matrix.shape[0]), strict=True)]
+    return parts[0] if len(parts) == 1 else namespace(matrix).concat(parts)
+
+
+def _mean_eigenvalue(blocks: list[Array]) -> float:
+    xp = namespace(blocks[0])
+    return float(xp.mean(xp.concat([diagonal(block) for block in blocks])))

@@ -1,0 +1,77 @@
+"""What a training method is: a pure function from one position to the next.
+
+All that a method remembers passes through its arguments and its result. So an interrupted step
+leaves nothing half done, and a checkpoint needs no knowledge of the method.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nn.objective import Objective
+from nn.trees import Tree
+from numopt import State
+from numopt.backend import Array
+
+
+class Turn(NamedTuple):
+    """What a method is given for one step."""
+
+    w: Array
+    batch: Objective
+    memory: Tree  # empty at first; never changed in place
+    rng: np.random.Generator  # fixed by the seed and the number of the step
+    options: Mapping[str, Any]
+    sample_size: int
+    is_whole: bool  # whether the batch is all the data, and so the same at every step
+
+
+class Taken(NamedTuple):
+    """What it gives back. `state.x` is the new w, and `state.fun` a loss on the batch."""
+
+    state: State
+    accuracy: float
+    memory: Tree
+    stall: str | None = None  # why no further step can succeed
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """One row of the table of training methods."""
+
+    name: str
+    take: Callable[[Turn], Taken]
+    option_names: frozenset[str]
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    batch_size: int | None = None  # None is all the data
+    sample_size: int = 3000
+    epochs: int | None = 30  # None: ten, or more if that is only a few steps
+    is_averaged: bool = False  # whether its result is a running average of the weights
+    aliases: tuple[str, ...] = ()
+
+
+def remembered(step: Any) -> Tree:
+    """The state of one of numopt's steps, if it keeps any."""
+    return (
+        {f.name: getattr(step, f.name) for f in fields(step) if not f.init}
+        if is_dataclass(step)
+        else {}
+    )
+
+
+def recall(step: Any, memory: Tree) -> Any:
+    """The step, with the state that `remembered` took from it."""
+    vars(step).update(memory.get("step", {}))
+    return step
+
+
+def sample_of(turn: Turn, size: int) -> Objective:
+    """Some of the batch, drawn without replacement."""
+    count = len(turn.batch)
+    return (
+        turn.batch.subset(turn.rng.choice(count, size, replace=False))
+        if size < count
+        else turn.batch
+    )

@@ -1,0 +1,26 @@
+"""The natural-gradient step, inside a trust region of its own norm."""
+
+import math
+
+from numopt.backend import dot
+from numopt.models import Model
+from numopt.steps.step import Step
+
+
+def natural_gradient(model: Model, radius: float) -> Step:
+    """Minimise gᵀp + ½pᵀMp over pᵀMp ≤ radius², where M is the model's preconditioner.
+
+    With M the Fisher matrix, the region bounds how far the predictions move (Amari 1998). The
+    solution lies along -M⁻¹g, and takes no product with B.
+
+    Examples
+    --------
+    >>> model = Model(np.array([8.0]), lambda: None, preconditioning=lambda _: lambda v: v / 4)
+    >>> natural_gradient(model, radius=1.0).p
+    array([-0.5])
+    """
+    direction = model.preconditioner(model.g) if model.preconditioner else model.g
+    length = math.sqrt(abs(dot(model.g, direction)))  # of the full step, in the norm of M
+    t = radius / length if length > radius else 1.0
+    value = t * (t / 2 - 1) * length * length
+    return Step(-t * direction, value, "natural", on_boundary=t < 1, length=t * length)

@@ -1,0 +1,127 @@
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nn
+from nn.training.methods import TRAINERS
+from numopt import OptimizeWarning
+
+NET = nn.Sequential(
+    [nn.Conv2D(3, stride=2), nn.Tanh(), nn.AvgPool2D(2, 1), nn.Dense(3)], input_shape=(6, 6, 1)
+)
+X = np.random.default_rng(0).random((300, 6, 6, 1), np.float32)
+Y = np.array(["=a", "b", "ç"])[X[:, 0, :3, 0].argmax(axis=1)]
+
+
+def train(method=None, epochs=4, x=X, **settings):
+    return nn.train(NET, x, Y, method, epochs, progress=False, **settings)
+
+
+def test_a_model_comes_back_whole(tmp_path):
+    result = train()
+    nn.save(tmp_path / "model", NET, result.x, result.classes)
+    model = nn.load(tmp_path / "model")
+    assert (model.net.layers, model.classes) == (NET.layers, ("=a", "b", "ç"))
+    assert_array_equal(model.predict(X), NET.predict(result.x, X))
+    assert np.mean(model.classify(X) == Y) == nn.accuracy(NET, result.x, X, Y)
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+def test_files_of_format_1_keep_opening(tmp_path):
+    stored = Path(__file__).with_name("checkpoint-1.npz")
+    assert nn.load(stored).classes == ("=a", "b", "ç")
+    (tmp_path / "run.npz").write_bytes(stored.read_bytes())
+    resumed = train(validation=0.2, checkpoint=tmp_path / "run.npz", resume=True)
+    assert_allclose(resumed.x, train(validation=0.2).x, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", [*(t.name for t in TRAINERS), [("kfac", 1), ("cg", 3)]], ids=str)
+def test_ctrl_c_keeps_the_work_and_resuming_changes_nothing(tmp_path, monkeypatch, method):
+    settings = {"epochs": 4 if isinstance(method, str) else None, "sample_size": 40}
+    settings |= {"validation": 0.2, "patience": 9}
+    expected, seen, measure = train(method, **settings), [], nn.Objective.measure
+
+    def interrupted(*arguments, **keywords):  # in the middle of the fourth step
+        if len(seen) == 3:
+            raise KeyboardInterrupt
+        return measure(*arguments, **keywords)
+
+    with monkeypatch.context() as patch, pytest.warns(OptimizeWarning, match="Interrupted"):
+        patch.setattr(nn.Objective, "measure", interrupted)
+        partial = train(method, callback=seen.append, checkpoint=tmp_path / "run", **settings)
+    assert_array_equal([partial.x, nn.load(tmp_path / "run").w], 2 * [seen[-1].x])
+    resumed = train(method, checkpoint=tmp_path / "run", resume=True, **settings)
+    assert_array_equal(resumed.x, expected.x)
+    assert resumed.history.keys() == expected.history.keys()
+    for name in expected.history.keys() - {"seconds"}:
+        assert_array_equal(resumed.history[name], expected.history[name], name)
+
+
+def test_a_run_can_be_extended(tmp_path):
+    train(epochs=2, checkpoint=tmp_path / "run", resume=True)
+    assert_array_equal(train(checkpoint=tmp_path / "run", resume=True).x, train().x)
+
+
+def test_a_kill_leaves_a_checkpoint_to_resume_from(tmp_path):
+    path = tmp_path / "run.npz"
+    settings = f"epochs=10**6, checkpoint={str(path)!r}, checkpoint_seconds=0"
+    code = f"import runpy; runpy.run_path({__file__!r})['train']({settings})"
+    with subprocess.Popen([sys.executable, "-c", code]) as process:
+        while not path.exists() and process.poll() is None:
+            time.sleep(0.02)
+        time.sleep(0.3)  # nearly all of which it spends saving
+        process.send_signal(signal.SIGKILL)
+    epochs = nn.storage.read(path)[0]["training"]["position"]["nit"] // 3 + 2
+    assert_array_equal(train(epochs=epochs, checkpoint=path, resume=True).x, train(epochs=epochs).x)
+
+
+def test_no_run_overwrites_another(tmp_path):
+    path = tmp_path / "run.npz"
+    train(checkpoint=path)
+    before = path.read_bytes()
+    with pytest.raises(FileExistsError, match="Resume from it"):
+        train(checkpoint=path)
+    with pytest.raises(FileExistsError, match="is a checkpoint"):
+        nn.save(path, NET, NET.init())
+    for change, cause in (
+        ({"seed": 1}, "seed"),
+        ({"x": 2 * X}, "data"),
+        ({"method": "adam"}, "method"),
+    ):
+        with pytest.raises(ValueError, match=f"differs in its .*{cause}"):
+            train(checkpoint=path, resume=True, **change)
+    assert path.read_bytes() == before
+
+    def rival(result):
+        if result.nit == 1:
+            train(epochs=5, checkpoint=path, resume=True)
+
+    path.unlink()
+    with pytest.warns(OptimizeWarning, match="another run has written"):
+        result = train(checkpoint=path, checkpoint_seconds=0, callback=rival)
+    assert_array_equal([result.x, nn.load(path).w], [train().x, train(epochs=5).x])
+
+
+def test_bad_files_and_paths_are_refused_by_name(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no folder"):
+        train(checkpoint=tmp_path / "missing" / "run.npz")
+    path = tmp_path / "model.npz"
+    nn.save(path, NET, NET.init())
+    arrays = dict(np.load(path))
+    header = json.loads(str(arrays["header"]))
+    for change, cause in [
+        ({"header": json.dumps(header | {"version": 2})}, "format version 2"),
+        ({"header": "[]"}, "not a model"),
+        ({"w": np.ones(3)}, f"has {NET.size} weights"),
+        ({"w": np.array([None])}, "pickles are never opened"),
+    ]:
+        np.savez(path, **arrays | change)
+        with pytest.raises(ValueError, match=f"model.npz.*{cause}"):
+            nn.load(path)
