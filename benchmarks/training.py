@@ -25,7 +25,7 @@ import nn
 SEEDS = 0, 1, 2
 load = cache(nn.datasets.load)
 
-# Data, network and Adam's candidates for (rate, batch size).
+# Each row ends with Adam's candidates for its rate and batch size.
 TO_TARGET = [
     ("mnist", 0.99, 2560, [(2e-3, 64), (4e-3, 64), (4e-3, 128), (8e-3, 128)]),
     ("fashion-mnist", 0.90, 5120, [(4e-3, 64), (4e-3, 128), (8e-3, 128)]),
@@ -79,9 +79,8 @@ def warm_up(net: Any, data: Any) -> None:
 
 
 def to_target() -> None:
-    print(
-        "| data | target | `nn.train`, s | Adam, s | its rate, batch | ratio |\n|---|--:|--:|--:|--:|--:|"
-    )
+    print("\n| data | target | `nn.train`, s | Adam, s | its rate, batch | ratio |")
+    print("|---|--:|--:|--:|--:|--:|")
     for name, target, every, candidates in TO_TARGET:
         data, net, times = load(name), nn.cnn4((28, 28, 1)), {}
         warm_up(net, data)
@@ -92,15 +91,15 @@ def to_target() -> None:
         cells = (f"{t[1]:.2f} ({t[0]:.2f}-{t[2]:.2f})" for t in (times[None], times[best]))
         ratio = times[best][1] / times[None][1]
         print(
-            f"| {name} | {target:.0%} | {' | '.join(cells)} | {best[0]:g}, {best[1]} | **{ratio:.1f}×** |",
+            f"| {name} | {target:.0%} | {' | '.join(cells)} |",
+            f"{best[0]:g}, {best[1]} | **{ratio:.1f}×** |",
             flush=True,
         )
 
 
 def at_equal_time() -> None:
-    print(
-        "\n| data | net | time, s | `nn.train` | Adam | its rate, batch |\n|---|---|--:|--:|--:|--:|"
-    )
+    print("\n| data | net | time, s | `nn.train` | Adam | its rate, batch |")
+    print("|---|---|--:|--:|--:|--:|")
     for name, build, candidates in AT_EQUAL_TIME:
         net = build((data := load(name)).x_train.shape[1:])
         warm_up(net, data)
@@ -118,7 +117,8 @@ def at_equal_time() -> None:
 
 
 def compilation() -> None:
-    code = "import nn, numpy as np; nn.train(nn.cnn4((28, 28)), np.ones((9, 28, 28), 'f'), [0] * 9, epochs=1, progress=False)"
+    data = "np.ones((9, 28, 28), 'f'), [0] * 9"
+    code = f"import nn, numpy as np; nn.train(nn.cnn4((28, 28)), {data}, epochs=1, progress=False)"
     with tempfile.TemporaryDirectory() as folder:
         for state in "compiling the kernels", "with them cached":
             started = time.perf_counter()

@@ -36,7 +36,7 @@ def train(arguments: Namespace) -> int:
     )
     y = np.concatenate([data.y_train, data.y_test])
     is_labels = y.size == len(y) and (y.dtype.kind != "f" or np.all(y == y.round()))
-    classes = np.unique(y) if is_labels else None  # so labels may be any numbers, or text
+    classes = np.unique(y).tolist() if is_labels else None  # so labels may be any numbers, or text
     outputs = y[:1].size if classes is None else len(classes)
     if classes is not None and len(classes) < 2:
         raise ValueError(f"{arguments.data} has fewer than two classes")

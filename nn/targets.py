@@ -44,7 +44,7 @@ class Targets:
 
 
 def targets(y: Any, x: Array, outputs: int, classes: Sequence[Any] | None = None) -> Targets:
-    """Check y against the examples x. Labels that are not numbers are put in order, or `classes`'."""
+    """Check y against the examples x. Strings take the order of `classes`, or are sorted."""
     xp, count, y = namespace(x), x.shape[0], as_array(y)
     if count == 0:
         raise ValueError("x holds no examples")

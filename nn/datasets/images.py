@@ -55,7 +55,7 @@ def read_images(
         x[k] = image
     if channels != 3 and all(np.all(image == image[..., :1]) for image in x):
         return x[..., :1].copy()
-    return x @ np.float32([[0.299], [0.587], [0.114]]) if channels == 1 else x
+    return x @ np.array([[0.299], [0.587], [0.114]], x.dtype) if channels == 1 else x
 
 
 def _read(path: Path, size: tuple[int, int] | None) -> Array:

@@ -121,8 +121,8 @@ def _kronecker(turn: Turn, damping: float) -> Product:
 
 
 def _diagonal(turn: Turn, damping: float) -> Product:
-    """Martens' (mean squared gradient + λ)^¾. A sum with random signs has that square on average."""
-    sample, seed = sample_of(turn, FACTOR_SAMPLE), turn.rng.integers(2**63)
+    """Martens' (mean squared gradient + λ)^¾. Random signs give that square on average."""
+    sample, seed = sample_of(turn, FACTOR_SAMPLE), turn.rng.integers(2**62).item()
 
     def of_chunk(forward: Pass, loss: Loss, index: int) -> Tree:
         xp, rng, total = namespace(loss.z), np.random.default_rng([seed, index]), 0.0

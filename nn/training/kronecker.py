@@ -24,7 +24,7 @@ WIDEST = 1200  # a wider factor keeps only blocks on its diagonal, so that its s
 
 def estimate_factors(sample: Objective, w: Array, rng: np.random.Generator) -> Tree:
     """The factors of each layer with weights, as means over these examples."""
-    seed = rng.integers(2**63)
+    seed = rng.integers(2**62).item()
 
     def of_chunk(forward: Pass, loss: Loss, index: int) -> Tree:
         rng, count, factors = np.random.default_rng([seed, index]), loss.z.shape[0], {}

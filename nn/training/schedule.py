@@ -30,7 +30,7 @@ def stages(
     sample_size: int | None,
     count: int,
 ) -> list[Stage]:
-    """A name gives one stage. A list of (name, epochs) or (name, epochs, options) gives a hybrid."""
+    """A name gives one stage, and a list of (name, epochs) or (name, epochs, options) several."""
     for name, value in ("batch_size", batch_size), ("sample_size", sample_size):
         check_count(name, 1 if value is None else value)
 

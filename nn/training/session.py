@@ -77,10 +77,10 @@ class Session:
         sound = self.position  # the last whose weights are known to give a finite loss
         while (at := self._with_steps_left(self.position)) is not None:
             if self._is_out_of_patience(at):
-                epochs = f"{self._patience} epoch{'s' * (self._patience != 1)}"
+                spell = f"{self._patience} epoch{'s' * (self._patience != 1)}"
                 self.outcome = Outcome(
                     Status.STOPPED,
-                    f"Stopped early: the validation loss has not improved for {epochs}.",
+                    f"Stopped early: the validation loss has not improved for {spell}.",
                 )
                 return
             stage = self._stages[at.stage]

@@ -18,9 +18,9 @@ def first_weights(objective: Objective, w0: Array | None, seed: int, is_quiet: b
         if (
             is_quiet and len(last) == 2
         ):  # small outputs keep noisy steps from undoing the layers below
-            last[0] *= 0.1
+            last[0][...] *= 0.1
         if moments := target_moments(objective):
-            last[0] *= moments[1] ** 0.5
+            last[0][...] *= moments[1] ** 0.5
             last[1][...] = moments[0]
     w = copy(net.check_weights(w0, objective.x))
     if not all_finite(w):

@@ -65,7 +65,7 @@ def parameter_adjoint(
     error: Array,
     winners: Array,
 ) -> tuple[Array, Array]:
-    """φ(X)ᵀ times the errors of the pixels, and their sum. Both come with spare rows and columns."""
+    """φ(X)ᵀ times the errors of the pixels, and their sum. Both have entries to spare."""
     padding, places, corners, taps = geometry
     _, rows, columns, filters = error.shape
     windows, step = rows * columns, max(1, 128 // places)

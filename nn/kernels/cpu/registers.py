@@ -101,7 +101,7 @@ def store(_: Any, block: Any, array: Any, start: Any, pitch: Any) -> Intrinsic:
 
 @intrinsic
 def store_first(_: Any, block: Any, array: Any, start: Any, count: Any) -> Intrinsic:
-    """Write at most `count` entries of a block of one vector, as integers if the array holds them."""
+    """Write at most `count` entries of one vector, as integers if the array holds those."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         (address,), (vector,) = (
@@ -179,7 +179,7 @@ def any_nonzero(_: Any, x: Any) -> Intrinsic:
 
 @intrinsic
 def matches(_: Any, array: Any, start: Any, value: Any) -> Intrinsic:
-    """A bit for each of the 64 integers from ``array.flat[start]`` on: whether it equals `value`."""
+    """A bit for each of 64 integers from ``array.flat[start]`` on: whether it is `value`."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
