@@ -1,15 +1,19 @@
 # Each target builds the environment that it needs in .venv.
 PYTHON ?= python3
+CUDA ?= cuda13
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint bench bench-training bench-cutest clean
+.PHONY: demo test test-gpu lint bench bench-training bench-cutest bench-gpu clean
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest
+
+test-gpu: $(VENV)/has-gpu-test
+	NUMOPT_NEEDS_GPU=1 $(BIN)/python -m pytest -k cupy --maxfail=20
 
 lint: $(VENV)/has-lint
 	$(BIN)/ruff check .
@@ -28,6 +32,9 @@ bench-training: $(VENV)/has-bench
 bench-cutest: $(VENV)/has-bench
 	$(BIN)/python benchmarks/cutest.py
 
+bench-gpu: $(VENV)/has-gpu-bench
+	$(BIN)/python benchmarks/gpu.py
+
 clean:
 	rm -rf $(VENV) build
 
@@ -36,6 +43,8 @@ $(BIN)/python:
 
 EXTRAS_demo := plot,data
 EXTRAS_test := plot,data,test
+EXTRAS_gpu-test := plot,data,test,$(CUDA)
+EXTRAS_gpu-bench := bench,data,$(CUDA)
 EXTRAS_lint := plot,lint
 EXTRAS_bench := bench,data
 

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from numopt.backend import to_device
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -32,15 +34,27 @@ class Backend:
         return self._host(array)
 
 
+@pytest.fixture(scope="session")
+def need_gpu():
+    """Call it to skip without a GPU; under `make test-gpu`, to fail."""
+
+    def check():
+        try:
+            to_device(0.0, "cuda")
+        except (ModuleNotFoundError, OSError) as error:
+            (pytest.fail if os.environ.get("NUMOPT_NEEDS_GPU") else pytest.skip)(str(error))
+
+    return check
+
+
 @pytest.fixture(scope="session", params=["numpy", "strict", "cupy"])
-def on(request):
+def on(request, need_gpu):
     if request.param == "numpy":
         return Backend(np, np.asarray)
     if request.param == "strict":  # this device refuses to mix with host arrays, as a GPU does
         cpu, device = map(array_api_strict.Device, ("CPU_DEVICE", "device1"))
         return Backend(array_api_strict, lambda a: np.asarray(a.to_device(cpu)), device=device)
-    if not (importlib.util.find_spec("cupy") and importlib.import_module("cupy").is_available()):
-        pytest.skip("needs CuPy and a GPU")
+    need_gpu()
     from array_api_compat import cupy
 
     return Backend(cupy, cupy.asnumpy)

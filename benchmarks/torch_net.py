@@ -40,7 +40,7 @@ class TorchNet:
 
     def inputs(self, x: np.ndarray) -> Tensor:
         """NHWC images in this layout."""
-        return torch.from_numpy(x).permute(0, 3, 1, 2).contiguous(memory_format=self.layout)
+        return torch.as_tensor(x).permute(0, 3, 1, 2).contiguous(memory_format=self.layout)
 
     def convert(self, w: np.ndarray) -> list[Tensor]:
         """A flat `nn` vector as PyTorch's tensors."""
@@ -56,7 +56,7 @@ class TorchNet:
     def flatten(parts: list[Tensor]) -> np.ndarray:
         """The inverse of `convert`."""
         parts = [part.permute(2, 3, 1, 0) if part.ndim == 4 else part for part in parts]
-        return torch.cat([part.detach().reshape(-1) for part in parts]).numpy()
+        return torch.cat([part.detach().reshape(-1) for part in parts]).cpu().numpy()
 
 
 def adam(
@@ -68,10 +68,11 @@ def adam(
     model = TorchNet(net, w, torch.channels_last)
     optimizer = torch.optim.Adam(model.parameters, rate, fused=True)
     average, steps = [part.detach().clone() for part in model.parameters], itertools.count(1)
+    x, y = torch.as_tensor(x), torch.as_tensor(y)
     while True:
-        for rows in np.array_split(rng.permutation(len(y)), -(-len(y) // batch)):
+        for rows in torch.as_tensor(rng.permutation(len(y))).tensor_split(-(-len(y) // batch)):
             optimizer.zero_grad()
-            F.cross_entropy(model(model.inputs(x[rows])), torch.from_numpy(y[rows])).backward()
+            F.cross_entropy(model(model.inputs(x.index_select(0, rows))), y[rows]).backward()
             optimizer.step()
             with torch.no_grad():
                 torch._foreach_lerp_(

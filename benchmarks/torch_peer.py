@@ -39,7 +39,7 @@ class TorchProduct(TorchNet):
         convolutions = [i for i, layer in enumerate(net.layers) if isinstance(layer, nn.Conv2D)]
         self.pooled = [isinstance(net.layers[i + 2], nn.MaxPool2D) for i in convolutions]
         self.chunks = []
-        for images in torch.from_numpy(x).permute(0, 3, 1, 2).split(chunk):
+        for images in torch.as_tensor(x).permute(0, 3, 1, 2).split(chunk):
             z, tangent = self._forward(images.contiguous(memory_format=layout))
             self.chunks.append((z, z.detach().softmax(1), tangent if by_hand else self._jvp(z)))
 

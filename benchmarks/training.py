@@ -1,8 +1,8 @@
 """`nn.train` with no options, beside tuned Adam in PyTorch.
 
 Both start from the same weights, average them alike, and use all cores. The clock stops while the
-test set is scored, and compilation is timed apart. Adam runs each of its candidate settings, and
-the best median counts. Name "target" or "equal" on the command line to run only that table.
+test set is scored, and compilation is timed apart. Adam runs the first of its candidate settings,
+which had the best median; with --tune it runs them all, and the best counts.
 """
 
 import math
@@ -21,13 +21,14 @@ from timing import processor
 from torch_net import TorchNet, adam
 
 import nn
+from numopt.backend import to_numpy
 
 SEEDS = 0, 1, 2
 load = cache(nn.datasets.load)
 
 # Each row ends with Adam's candidates for its rate and batch size.
 TO_TARGET = [
-    ("mnist", 0.99, 2560, [(2e-3, 64), (4e-3, 64), (4e-3, 128), (8e-3, 128)]),
+    ("mnist", 0.99, 2560, [(4e-3, 64), (2e-3, 64), (4e-3, 128), (8e-3, 128)]),
     ("fashion-mnist", 0.90, 5120, [(4e-3, 64), (4e-3, 128), (8e-3, 128)]),
 ]
 AT_EQUAL_TIME = [
@@ -47,23 +48,32 @@ class Referee:
         self.resumed = time.perf_counter()
 
     def __call__(self, weights: Callable[[], Any], batch: int) -> None:
+        if torch.cuda.is_initialized() and (self.examples + batch) % self.every < batch:
+            torch.cuda.synchronize()  # so that queued work is on the clock
         self.seconds += time.perf_counter() - self.resumed
         self.examples += batch
         if self.seconds >= self.limit or self.examples % self.every < batch:
-            self.accuracy = self.score(weights())
+            self.accuracy = self.score(to_numpy(weights()))
             if self.seconds >= self.limit or self.accuracy >= self.target:
                 raise StopIteration
         self.resumed = time.perf_counter()
 
 
-def run(net: Any, data: Any, seed: int, setting: Any, **rules: float) -> Referee:
+def run(
+    net: Any, data: Any, seed: int, setting: Any, options: Any = None, **rules: float
+) -> Referee:
     """Ours if there is no setting, and else Adam."""
     referee = Referee(net, data, **{"every": 10**12, "target": 2, "seconds": 60} | rules)
     if setting is None:
         result = nn.train(
-            net, *data[:2], seed=seed, callback=lambda r: referee(lambda: r.x, 128), progress=False
+            net,
+            *data[:2],
+            seed=seed,
+            callback=lambda r: referee(lambda: r.x, 128),
+            progress=False,
+            **options or {},
         )
-        referee.accuracy = referee.score(result.x)
+        referee.accuracy = referee.score(to_numpy(result.x))
         return referee
     try:
         for average in adam(net, *data[:2], *setting, seed):
@@ -83,6 +93,7 @@ def to_target() -> None:
     print("|---|--:|--:|--:|--:|--:|")
     for name, target, every, candidates in TO_TARGET:
         data, net, times = load(name), nn.cnn4((28, 28, 1)), {}
+        candidates = candidates if "--tune" in sys.argv else candidates[:1]
         warm_up(net, data)
         for setting in None, *candidates:
             runs = [run(net, data, seed, setting, every=every, target=target) for seed in SEEDS]
@@ -102,6 +113,7 @@ def at_equal_time() -> None:
     print("|---|---|--:|--:|--:|--:|")
     for name, build, candidates in AT_EQUAL_TIME:
         net = build((data := load(name)).x_train.shape[1:])
+        candidates = candidates if "--tune" in sys.argv else candidates[:1]
         warm_up(net, data)
         ours = [run(net, data, seed, None, seconds=math.inf) for seed in SEEDS]
         seconds = statistics.median(r.seconds for r in ours)
@@ -132,8 +144,6 @@ def compilation() -> None:
 
 if __name__ == "__main__":
     print(f"{processor()}, {torch.get_num_threads()} threads\n")
-    if "equal" not in sys.argv:
-        compilation()
-        to_target()
-    if "target" not in sys.argv:
-        at_equal_time()
+    compilation()
+    to_target()
+    at_equal_time()

@@ -16,8 +16,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Interrupted|Training diverged", OptimizeWarning)
             return int(getattr(commands, arguments.command)(arguments))
-    except (ValueError, OSError, ModuleNotFoundError) as error:
-        print(f"error: {error}", file=sys.stderr)
+    except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
+        print(f"error: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
         return 1
 
 

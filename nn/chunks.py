@@ -10,12 +10,12 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from numopt.backend import Array, is_numpy, namespace
+from numopt.backend import Array, DeviceAdvice, free_bytes, is_numpy, namespace
 
 T = TypeVar("T")
 
 HOST_CHUNK_BYTES = 2**22  # of activations; a chunk's temporaries then stay in the cache
-DEVICE_CHUNK_BYTES = 2**26  # a GPU wants few, large launches
+DEVICE_SHARE = 64  # of its free memory, for activations; patches take many times as much
 
 _limit_lock = threading.Lock()
 _limits: list[Any] = []
@@ -31,7 +31,9 @@ class Chunks:
     def __init__(self, x: Array, bytes_per_example: int) -> None:
         count = x.shape[0]
         self.threads = _thread_count() if is_numpy(x) else 1
-        largest = (HOST_CHUNK_BYTES if is_numpy(x) else DEVICE_CHUNK_BYTES) // bytes_per_example
+        largest = (
+            HOST_CHUNK_BYTES if is_numpy(x) else free_bytes(x) // DEVICE_SHARE
+        ) // bytes_per_example
         if count * bytes_per_example < HOST_CHUNK_BYTES // 16:  # less work than waking a thread
             self.threads = 1
         rounds = -(-count // (max(largest, 1) * self.threads))
@@ -58,7 +60,8 @@ class Chunks:
             range(count * k // threads, count * (k + 1) // threads) for k in range(threads)
         )
         if not others:
-            return [work(first)]
+            with DeviceAdvice():
+                return [work(first)]
         with single_threaded_blas():
             pool = _pool(os.getpid())  # the caller's context carries NumPy's error settings
             futures = [pool.submit(copy_context().run, work, indices) for indices in others]

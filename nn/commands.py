@@ -19,13 +19,13 @@ from nn.datasets.images import image_paths, read_images
 from nn.objective import Objective
 from nn.storage import Model
 from nn.training.train import INTERRUPTED
-from numopt.backend import Array
+from numopt.backend import Array, to_device, to_numpy
 from numopt.verdict import Status
 
 IMAGES_AT_ONCE = 256
 _SETTINGS = (
     "loss l2 batch_size sample_size validation patience max_seconds checkpoint checkpoint_seconds "
-    "resume kernels"
+    "resume kernels device"
 )
 
 
@@ -68,7 +68,7 @@ def train(arguments: Namespace) -> int:
         return 130
     if len(data.y_test):
         model = Model(net, result.x, result.classes)
-        _print_score("test ", model, data.x_test, data.y_test, arguments.kernels)
+        _print_score("test ", model, data.x_test, data.y_test, arguments)
     return int(result.status == Status.NOT_FINITE)
 
 
@@ -78,7 +78,7 @@ def evaluate(arguments: Namespace) -> int:
     size, channels = ((shape[0], shape[1]), shape[2]) if len(shape) == 3 else (None, None)
     data = datasets.load(arguments.data, arguments.root, size=size, channels=channels)
     has_test = len(data.y_test) > 0
-    _print_score("test " * has_test, model, *(data[2:] if has_test else data[:2]))
+    _print_score("test " * has_test, model, *(data[2:] if has_test else data[:2]), arguments)
     return 0
 
 
@@ -87,7 +87,11 @@ def predict(arguments: Namespace) -> int:
     outputs = [f"output {i}" for i in range(model.net.outputs)]
     table.writerow(["input", *(outputs if model.classes is None else ["class", "probability"])])
     for names, x in _inputs(map(Path, arguments.inputs), model.net.input_shape):
-        for name, z in zip(names, model.predict(x).reshape(len(x), len(outputs)), strict=True):
+        for name, z in zip(
+            names,
+            to_numpy(model.predict(to_device(x, arguments.device))).reshape(len(x), len(outputs)),
+            strict=True,
+        ):
             if model.classes is None:
                 table.writerow([_inert(name), *z])
             else:
@@ -106,8 +110,15 @@ def _free_output(arguments: Namespace) -> Path:
     return output
 
 
-def _print_score(label: str, model: Model, x: Array, y: Array, kernels: str | None = None) -> None:
-    objective = Objective(model.net, x, y, kernels=kernels, classes=model.classes)
+def _print_score(label: str, model: Model, x: Array, y: Array, arguments: Namespace) -> None:
+    objective = Objective(
+        model.net,
+        x,
+        y,
+        kernels=getattr(arguments, "kernels", None),
+        classes=model.classes,
+        device=arguments.device,
+    )
     loss, _, accuracy = objective.measure(model.w, with_gradient=False)
     is_classes = objective.targets.is_classes
     print(f"{label}accuracy: {accuracy:.2%}" if is_classes else f"{label}squared error: {loss:.4g}")

@@ -13,7 +13,7 @@ from nn.chunks import Chunks
 from nn.layers import Activation, Layer, MaxPool2D
 from nn.layers.base import Shape
 from nn.passes import Parameters, Pass
-from numopt.backend import Array, as_array, namespace
+from numopt.backend import Array, as_array, check_together, is_numpy, namespace
 from numopt.options import check_count
 
 
@@ -129,6 +129,8 @@ class Sequential:
     def check_weights(self, w: Any, x: Array) -> Array:
         """`w` as an array in the library and on the device of `x`."""
         xp = namespace(x)
+        if is_numpy(x):  # the other way round, weights are simply uploaded
+            check_together(x=x, w=w)
         w = xp.asarray(w, device=x.device)
         if w.dtype not in (xp.float32, xp.float64):
             raise ValueError(f"the weights must be float32 or float64, not {w.dtype}")

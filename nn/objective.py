@@ -11,7 +11,18 @@ from nn.losses import CrossEntropy, Loss, SquaredError, loss_class
 from nn.network import Sequential
 from nn.passes import Parameters, Pass
 from nn.targets import targets
-from numopt.backend import Array, all_finite, copy, dot, namespace
+from numopt.backend import (
+    Array,
+    Scalar,
+    all_finite,
+    copy,
+    free_bytes,
+    inner,
+    is_numpy,
+    namespace,
+    read,
+    to_device,
+)
 from numopt.options import check_range
 
 CACHE_BYTES = 2**29  # of activations that an operator keeps; with their patterns, about 1.5 GiB
@@ -21,9 +32,9 @@ ChunkProduct: TypeAlias = Callable[[Pass, Loss, Parameters], list[Array]]
 
 
 class Measures(NamedTuple):
-    value: float
+    value: Scalar
     gradient: Array
-    accuracy: float  # NaN for regression
+    accuracy: Scalar  # NaN for regression
 
 
 class Objective:
@@ -42,10 +53,12 @@ class Objective:
         for regression.
     l2 : float
         The weight of the penalty, which covers the biases too.
-    kernels : {"cpu", "im2col"}, optional
+    kernels : {"cpu", "im2col", "cuda"}, optional
         By default "cpu" for NumPy arrays, and "im2col" for any other.
     classes : sequence, optional
         The label that each output stands for. By default, strings are sorted.
+    device : {"cpu", "cuda"}, optional
+        Where to move the data. By default they stay where `x` is.
 
     Examples
     --------
@@ -64,10 +77,13 @@ class Objective:
         l2: float = 0.0,
         kernels: str | None = None,
         classes: Sequence[Any] | None = None,
+        device: str | None = None,
     ) -> None:
         check_range("l2", l2, 0)
-        self.net, self.x, self.l2 = net, net.check_inputs(x), float(l2)
-        self.targets = targets(y, self.x, net.outputs, classes)
+        self.net, self.x, self.l2 = net, to_device(net.check_inputs(x), device), float(l2)
+        self.targets = targets(
+            to_device(y, "cpu") if is_numpy(self.x) and device else y, self.x, net.outputs, classes
+        )
         default = CrossEntropy if self.targets.is_classes else SquaredError
         self.loss, self._kernels = loss_class(loss or default), kernel_sets.select(kernels, self.x)
         if self.loss is CrossEntropy and not self.targets.is_classes:
@@ -102,6 +118,12 @@ class Objective:
 
     def measure(self, w: Array, with_gradient: bool = True) -> Measures:
         """All that one pass over the data shows."""
+        value, gradient, accuracy = self.measure_lazily(w, with_gradient)
+        value, accuracy = read(value, accuracy)
+        return Measures(value, gradient, accuracy)
+
+    def measure_lazily(self, w: Array, with_gradient: bool = True) -> Measures:
+        """`measure`, with the scalars left on the device so that the host does not wait."""
         w = self.net.check_weights(w, self.x)
         parameters, is_classes = self.net.by_layer(w), self.targets.is_classes
 
@@ -112,9 +134,9 @@ class Objective:
             return [_total(loss), hits, *gradients]
 
         total, hits, *gradients = self._chunks.sum(of_chunk)
-        value = float(total) / len(self) + (self.l2 * dot(w, w) / 2 if self.l2 else 0.0)
+        value = total / len(self) + (self.l2 * inner(w, w) / 2 if self.l2 else 0.0)
         gradient = self._regularised(gradients, w) if with_gradient else None
-        return Measures(value, gradient, float(hits) / len(self))
+        return Measures(value, gradient, hits / len(self))
 
     def gauss_newton(self, w: Array) -> "Curvature":
         """G = (1/N) Σ JᵢᵀH_L Jᵢ + l2·I, which is never indefinite (Schraudolph 2002)."""
@@ -142,7 +164,9 @@ class Objective:
         """All products at one w share the forward passes, as far as they fit in the cache."""
         w = copy(self.net.check_weights(w, self.x))
         xp, parameters = namespace(w), self.net.by_layer(w)
-        room = CACHE_BYTES // (self.net.activations * xp.finfo(w.dtype).bits // 8)
+        room = (CACHE_BYTES if is_numpy(w) else free_bytes(w) // 8) // (
+            self.net.activations * xp.finfo(w.dtype).bits // 8
+        )
         stride = -(-len(self) // max(room, 1))  # every thread gets its part of the cache
         passes: dict[int, tuple[Pass, Loss]] = {}
 

@@ -14,6 +14,7 @@ _DATA = (
     "y_test; or a folder with a folder of images for each class"
 )
 _ROOT = "the folder with a named set's files (default: $NUMOPT_DATA, or else a download)"
+_DEVICE = "cpu, cuda or such as cuda:1 (default: cpu)"
 _EXAMPLES = """examples:
   python -m nn train --data mnist --output mnist.npz
   python -m nn train --data photos --size 32 32 --validation 0.1 --patience 3 --output photos.npz
@@ -62,7 +63,12 @@ def parser() -> argparse.ArgumentParser:
     option("--batch-size", "examples in each step (default: by method)", type=int)
     option("--sample-size", "examples that give the curvature (default: by method)", type=int)
     option("--learning-rate", "for the first-order methods", type=float)
-    option("--kernels", "tuned or plain convolution", choices=kernels.NAMES, default="cpu")
+    option(
+        "--kernels",
+        "cpu (tuned; the default there), im2col (plain) or cuda (fused)",
+        choices=kernels.NAMES,
+    )
+    option("--device", _DEVICE)
     option("--seed", "for the initial weights, the batches and the samples", type=int, default=0)
     option("--no-progress", "hide the progress bar", action="store_true")
 
@@ -70,8 +76,10 @@ def parser() -> argparse.ArgumentParser:
     option("--model", "a model or a checkpoint", required=True)
     option("--data", _DATA, required=True)
     option("--root", _ROOT)
+    option("--device", _DEVICE)
 
     option = command("predict", "print a model's prediction for each input, as CSV")
     option("--model", "a model or a checkpoint", required=True)
     option("inputs", "image files, folders of them, or .npz files with an array x", nargs="+")
+    option("--device", _DEVICE)
     return top

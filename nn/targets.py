@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from nn.chunks import take_rows
-from numopt.backend import Array, all_finite, as_array, is_numpy, max_abs, namespace, to_numpy
+from numopt.backend import (
+    Array,
+    all_finite,
+    as_array,
+    check_together,
+    is_numpy,
+    max_abs,
+    namespace,
+    to_numpy,
+)
 
 ROWS_CHECKED_TOGETHER = 4096
 
@@ -40,12 +49,14 @@ class Targets:
         """How many of the outputs z are largest at their class."""
         xp, values = namespace(z), take_rows(self.values, chunk)
         labels = values if self.is_labels else xp.argmax(self.rows(chunk, z), axis=1)
-        return xp.count_nonzero(xp.argmax(z, axis=1) == labels)
+        return xp.sum(xp.astype(xp.argmax(z, axis=1) == labels, xp.float64))
 
 
 def targets(y: Any, x: Array, outputs: int, classes: Sequence[Any] | None = None) -> Targets:
     """Check y against the examples x. Strings take the order of `classes`, or are sorted."""
     xp, count, y = namespace(x), x.shape[0], as_array(y)
+    if is_numpy(x):  # the other way round, targets are simply uploaded
+        check_together(x=x, y=y)
     if count == 0:
         raise ValueError("x holds no examples")
     width = math.prod(y.shape[1:])

@@ -2,7 +2,7 @@
 
 import math
 
-from numopt.backend import Array, Scalar, any_of, namespace
+from numopt.backend import Array, Scalar, may_hold, namespace
 
 
 class Box:
@@ -16,8 +16,8 @@ class Box:
         return self._xp.minimum(self._xp.maximum(x, self.lower), self.upper)
 
     def holds(self, x: Array) -> bool:
-        """Whether x, or every point of a batch, is in the box."""
-        return not any_of(self.project(x) != x)
+        """Whether x, or every point of a batch, is known to be in the box. A device never is."""
+        return not may_hold(self.project(x) != x)
 
     def blocks(self, x: Array, direction: Array, slack: Array | float = 0.0) -> Array:
         """Which variables are within `slack` of a bound that `direction` pushes them against."""

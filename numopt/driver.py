@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Generator, Iterator
 from typing import Literal
 
-from numopt.backend import Array, norm
+from numopt.backend import Array, DeviceAdvice, norm
 from numopt.objectives import OutOfBudget
 from numopt.state import State, States
 from numopt.steps import Step
@@ -54,7 +54,8 @@ class Run:
 
     def __iter__(self) -> Iterator[State]:
         try:
-            self.outcome = yield from self._states()
+            with DeviceAdvice():  # it sets nothing, so it may span the yields
+                self.outcome = yield from self._states()
         except OutOfBudget as cap:
             self.outcome = outcome.out_of_budget(str(cap))
 

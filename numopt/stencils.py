@@ -19,9 +19,11 @@ from numopt.backend import (
     for_all,
     larger,
     matvec,
+    may_hold,
     namespace,
     negated,
     norm,
+    rounds,
     row_norms,
     smaller,
     table,
@@ -70,7 +72,7 @@ def balanced_steps(x: Array, r: Array, norms: Array, sizes: Array, known: Magnit
 def natural_sizes(x0: Array, sizes: Array, norms: Array, known: Magnitudes) -> Array:
     """A start of zero shows no units. There, take a move that matters as much as the others."""
     variation, xp = larger(known.data, known.start), namespace(x0)
-    if not any_of(unknown := x0 == 0):
+    if not may_hold(unknown := x0 == 0):
         return sizes
     variation = where((model := norm(norms * x0)) > 0, smaller(model, variation), variation)
     natural = variation / xp.where(norms > 0, norms, math.inf)
@@ -98,17 +100,17 @@ def adaptive_forward(
     taken again.
     """
     xp, h = namespace(x), known.precision**0.5 * sizes if steps is None else steps.forward
-    for _ in range(4):
+    for _ in rounds(x, 4, on_device=1 if steps else 2):
         rows = forward(sample, x, r, h, box)
         norms = row_norms(rows)
-        if steps and not any_of(negated(is_steady := _agree(norms, steps.norms, 100))):
+        if steps and not may_hold(negated(is_steady := _agree(norms, steps.norms, 100))):
             break
         fresh = balanced_steps(x, r, xp.where(xp.isfinite(norms), norms, 0.0), sizes, known)
         steps = Steps(*map(partial(where, is_steady), steps, fresh)) if steps else fresh
         ratio = abs(h) / steps.forward
         is_poor = ratio + 1 / ratio > known.precision**-0.2
         retake = ~xp.isfinite(norms) | (is_poor & (box.lower < box.upper) if box else is_poor)
-        if not any_of(retake):
+        if not (may_hold(retake) if x.ndim > 1 else any_of(retake)):
             break
         other = xp.where(xp.isfinite(norms), xp.copysign(steps.forward, h), -h)  # NaN: look back
         h = xp.where(retake, other, h)

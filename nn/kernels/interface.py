@@ -48,7 +48,7 @@ class Bilinear(Protocol):
 
 
 class Kernels(Protocol):
-    """An implementation of convolution; the modules `im2col` and `cpu` are the two."""
+    """An implementation of convolution; the modules `im2col`, `cpu` and `cuda` are three."""
 
     def convolve(
         self, x: Array, weights: Array, bias: Array, stage: Stage

@@ -16,7 +16,7 @@ from nn.network import Sequential
 from nn.objective import Objective
 from nn.passes import Pass
 from nn.trees import Tree, tree_map
-from numopt.backend import Array, diagonal, invert_definite, like, namespace, plus_diagonal
+from numopt.backend import Array, Scalar, diagonal, invert_definite, like, namespace, plus_diagonal
 
 PATCHES = 32  # of each image, that its layer's input factor is estimated from
 WIDEST = 1200  # a wider factor keeps only blocks on its diagonal, so that its size stays linear
@@ -79,7 +79,7 @@ def _inverted(layer: Tree, damping: float) -> Tree:
         return {"diagonal": [1 / (d + namespace(d).mean(d) + damping) for d in layer["diagonal"]]}
     # The factors share the damping in proportion to their mean eigenvalues.
     inputs, errors = (_mean_eigenvalue(layer[side]) for side in ("inputs", "errors"))
-    of_inputs = math.sqrt(damping * (inputs + 1e-8) / (errors + 1e-4 * damping))
+    of_inputs = (damping * (inputs + 1e-8) / (errors + 1e-4 * damping)) ** 0.5
     mean, bias = layer["mean"], 1 / (1 + of_inputs)
     means = [mean[cut] for cut in _cuts(mean.shape[0])]
     centred = [A - bias * m[:, None] * m for A, m in zip(layer["inputs"], means, strict=True)]
@@ -91,13 +91,13 @@ def _inverted(layer: Tree, damping: float) -> Tree:
     }
 
 
-def _damped_inverse(matrix: Array, damping: float) -> Array:
+def _damped_inverse(matrix: Array, damping: Scalar) -> Array:
     """Rounding can leave a factor slightly indefinite. More damping then mends it."""
     ones = namespace(matrix).ones_like(matrix[0, :])
     for _ in range(10):
         if (inverse := invert_definite(plus_diagonal(matrix, damping * ones))) is not None:
             return inverse
-        damping *= 10
+        damping = 10 * damping
     return math.nan * matrix
 
 
@@ -116,6 +116,6 @@ def _times(blocks: list[Array], matrix: Array) -> Array:
     return parts[0] if len(parts) == 1 else namespace(matrix).concat(parts)
 
 
-def _mean_eigenvalue(blocks: list[Array]) -> float:
+def _mean_eigenvalue(blocks: list[Array]) -> Scalar:
     xp = namespace(blocks[0])
-    return float(xp.mean(xp.concat([diagonal(block) for block in blocks])))
+    return xp.mean(xp.concat([diagonal(block) for block in blocks]))

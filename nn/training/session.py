@@ -12,7 +12,7 @@ from nn.training.schedule import Stage
 from nn.training.trainer import Turn
 from nn.trees import Tree
 from numopt import State
-from numopt.backend import Array, all_finite
+from numopt.backend import Array, inner, read
 from numopt.verdict import Outcome, Status
 
 AVERAGING = 10  # step k gets the weight 10/(k + 9), so the average spans the last tenth of the run
@@ -86,18 +86,31 @@ class Session:
             stage = self._stages[at.stage]
             rng = np.random.default_rng([self._seed, 1, at.nit])
             batch, is_whole = self._batch(at.stage, at.steps), stage.batches == 1
-            turn = Turn(at.w, batch, at.memory, rng, stage.options, stage.sample_size, is_whole)
+            turn = Turn(
+                at.w,
+                batch,
+                at.memory,
+                rng,
+                stage.options,
+                stage.sample_size,
+                at.steps / stage.batches,
+                is_whole,
+            )
             with np.errstate(all="ignore"):  # an overflow is reported as divergence
                 state, accuracy, memory, stall = stage.trainer.take(turn)
-            if self._is_sound(state.fun):
+                g, w = 0 * state.x[:1] if state.jac is None else state.jac, state.x
+                loss, accuracy, slope, size = read(state.fun, accuracy, inner(g, g), inner(w, w))
+            if self._is_sound(loss):
                 sound = self.position
-            if not (self._is_sound(state.fun) and all_finite(state.x)):
+            if not (self._is_sound(loss) and math.isfinite(size)):
                 self._diverge(sound)
                 return
             if stall and at.stage + 1 == len(self._stages):
                 self.outcome = Outcome(Status.STALLED, f"Ended because {stall}.")
                 return
-            yield self._advanced(at, state, accuracy, memory)
+            at, record = self._advanced(at, w, loss, accuracy, memory)
+            record["gradient_norm"] = None if state.jac is None else math.sqrt(slope)
+            yield at, state._replace(fun=loss, jac=None), record
         with np.errstate(all="ignore"):  # nothing has been evaluated where the last step ended
             last = self._objective.subset(np.arange(min(len(self._objective), 64)))
             if not self._is_sound(last.value(self.position.w)):
@@ -107,16 +120,16 @@ class Session:
         self.outcome = Outcome(Status.OUT_OF_BUDGET, f"Used the budget of {epochs} epochs.")
 
     def _advanced(
-        self, at: Position, state: State, accuracy: float, memory: Tree
-    ) -> tuple[Position, State, dict[str, Any]]:
-        stage, w, steps = self._stages[at.stage], state.x, at.steps + 1
+        self, at: Position, w: Array, loss: float, accuracy: float, memory: Tree
+    ) -> tuple[Position, dict[str, Any]]:
+        stage, steps = self._stages[at.stage], at.steps + 1
         weight = AVERAGING / (steps + AVERAGING - 1)
         average = at.average + weight * (w - at.average) if stage.trainer.is_averaged else w
         weight = 1.0 if stage.batches == 1 else weight
         at = at._replace(
             w=w,
             average=average,
-            loss=at.loss + weight * (state.fun - at.loss) if weight < 1 else state.fun,
+            loss=at.loss + weight * (loss - at.loss) if weight < 1 else loss,
             accuracy=at.accuracy + weight * (accuracy - at.accuracy),
             nit=at.nit + 1,
             steps=steps,
@@ -124,10 +137,10 @@ class Session:
         )
         record = {"epoch": self._epoch(at), "accuracy": _if_any(accuracy)}
         record |= self._validated(at if steps % stage.batches == 0 else None)
-        loss = record.get("validation_loss")
-        if loss is not None and loss < (at.best["loss"] if at.best else math.inf):
-            at = at._replace(best={"w": average, "loss": loss, "epoch": record["epoch"]})
-        return at, state._replace(nit=at.nit), record
+        score = record.get("validation_loss")
+        if score is not None and score < (at.best["loss"] if at.best else math.inf):
+            at = at._replace(best={"w": average, "loss": score, "epoch": record["epoch"]})
+        return at, record
 
     def _validated(self, at: Position | None) -> dict[str, Any]:
         if self._validation is None:

@@ -1,6 +1,5 @@
 """Methods that take one unguarded step for each mini-batch: the first-order rules, and K-FAC."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -8,12 +7,13 @@ from typing import Any
 from nn.training.kronecker import estimate_factors, invert_factors, precondition
 from nn.training.start import target_moments
 from nn.training.trainer import Taken, Turn, recall, remembered, sample_of
-from nn.trees import tree_map
+from nn.trees import Tree, tree_map
 from numopt import State, steps
+from numopt.backend import Scalar, larger, namespace, smaller, where
 from numopt.models import Model
 from numopt.options import configure
 
-FIRST_STEPS = 8  # during which the factors change fast, and are estimated at every step
+EARLY_STEPS = 0, 1, 2, 4, 6, 9, 12, 16, 20, 24, 28, 32, 50, 55, 60  # while the factors change fast
 FACTOR_DECAY = 0.92
 
 
@@ -21,30 +21,47 @@ def first_order(make_rule: Callable[..., Any], turn: Turn) -> Taken:
     """w ← w + rule(g)."""
     rule = recall(configure(make_rule, turn.options), turn.memory)
     ahead = turn.w + rule.look_ahead() if isinstance(rule, steps.Nesterov) else turn.w
-    f, g, accuracy = turn.batch.measure(ahead)
+    f, g, accuracy = turn.batch.measure_lazily(ahead)
     return Taken(State(turn.w + rule(g), f, g), accuracy, {"step": remembered(rule)})
 
 
 def kfac(turn: Turn) -> Taken:
     """A natural-gradient step with Kronecker factors, which are refreshed only now and then."""
-    w, batch, memory, options = turn.w, turn.batch, dict(turn.memory), turn.options
-    k, every = memory.get("steps", 0), options["factor_interval"]
-    f, g, accuracy = batch.measure(w)
-    if not math.isfinite(f):
-        return Taken(State(w, f, g), accuracy, memory)
-    if k == 0:
-        memory["variance"] = (target_moments(batch) or (None, 1.0))[1]
-    if k < FIRST_STEPS or k % every == 0:
-        fresh = estimate_factors(sample_of(turn, turn.sample_size), w, turn.rng)
-        share = max(1 - FACTOR_DECAY, 1 / (1 + min(k, FIRST_STEPS) / 2 + k // every))
-        older = memory.get("factors", fresh)
-        memory["factors"] = tree_map(lambda old, new: old + share * (new - old), older, fresh)
-    if k in (0, 1, 3, FIRST_STEPS - 1) or k % (2 * every) == 0:
-        damping = options["damping"] + batch.l2
-        memory["inverses"] = invert_factors(memory["factors"], damping, memory["variance"])
-
+    w, batch, memory = turn.w, turn.batch, _with_fresh_factors(turn)
+    f, g, accuracy = batch.measure_lazily(w)
     preconditioner = partial(precondition, memory["inverses"], batch.net)
     model = Model(g, partial(batch.gauss_newton, w), w, lambda _: preconditioner)
-    unit = 1.0 if batch.loss.is_in_nats else abs(f)  # the noise of a Gaussian is what is left
-    step = steps.natural_gradient(model, radius=math.sqrt(options["trust"] * unit))
-    return Taken(State(w + step.p, f, g, step), accuracy, memory | {"steps": k + 1})
+    trust, memory = _trust(turn, memory, abs(namespace(w).astype(f, w.dtype)))
+    step = steps.natural_gradient(model, radius=trust**0.5)
+    return Taken(State(w + step.p, f, g, step), accuracy, memory | {"steps": memory["steps"] + 1})
+
+
+def _with_fresh_factors(turn: Turn) -> Tree:
+    memory, every = {"steps": 0, **turn.memory}, turn.options["factor_interval"]
+    if (k := memory["steps"]) == 0:
+        memory["variance"] = (target_moments(turn.batch) or (None, 1.0))[1]
+    if k in EARLY_STEPS or k % every == 0:
+        fresh = estimate_factors(sample_of(turn, turn.sample_size), turn.w, turn.rng)
+        share, older = max(1 - FACTOR_DECAY, 1 / (2 + k / 10)), memory.get("factors", fresh)
+        memory["factors"] = tree_map(lambda old, new: old + share * (new - old), older, fresh)
+    if k in EARLY_STEPS[::2] or k % (2 * every) == 0:
+        damping = max(turn.options["damping"], turn.batch.l2)
+        memory["inverses"] = invert_factors(memory["factors"], damping, memory["variance"])
+    return memory
+
+
+def _trust(turn: Turn, memory: Tree, loss: Scalar) -> tuple[Scalar, Tree]:
+    """The most pᵀFp of this step.
+
+    The factors leave out how layers and pixels correlate, so a step can be far longer than it
+    seems, and kill the ReLUs. The region therefore starts small, and shrinks when the loss jumps.
+    It grows once examples repeat, when the noise of longer steps keeps them from being memorised.
+    """
+    usual, caution = memory.get("loss", loss), memory.get("caution", 0 * loss + 1 / 4)
+    is_in_nats = turn.batch.loss.is_in_nats
+    has_jumped = loss > (1.1 * usual + 0.25 if is_in_nats else 2 * usual)
+    caution = where(has_jumped, larger(caution / 3, 1 / 100), smaller(1.1 * caution, 1.0))
+    boldness = max(1.0, min(turn.epoch, memory["steps"] / 100, 3.0))
+    unit = 1.0 if is_in_nats else loss  # the variance of a Gaussian is what is left to explain
+    memory = memory | {"loss": usual + (loss - usual) / 5, "caution": caution}
+    return turn.options["trust"] * caution * boldness * unit, memory

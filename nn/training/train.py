@@ -52,6 +52,7 @@ def train(
     w0: Array | None = None,
     classes: Sequence[Any] | None = None,
     kernels: str | None = None,
+    device: str | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> OptimizeResult:
     """Fit a network's weights to examples.
@@ -73,10 +74,10 @@ def train(
         `fun` and `nit`. Raising StopIteration ends the training.
     progress : bool
         Whether to show a progress bar.
-    loss, classes, kernels
+    loss, classes, kernels, device
         As for `Objective`.
     l2 : float, optional
-        The weight of the penalty ½‖w‖². The default is 1/N for classes, and 0 for regression.
+        The weight of the penalty ½‖w‖². By default 1/N, more for "kfac", and 0 in regression.
     batch_size, sample_size : int, optional
         The examples that a step takes its gradient from, and those of them that give curvature.
     validation : float or (x, y), optional
@@ -112,12 +113,12 @@ def train(
     if resume and checkpoint is None:
         raise ValueError("resume needs the path of a checkpoint")
     objective, held_out = _split(
-        Objective(net, x, y, loss, 0.0, kernels, classes), validation, seed, kernels
+        Objective(net, x, y, loss, 0.0, kernels, classes, device), validation, seed, kernels, device
     )
-    default_l2 = 1 / len(objective) if objective.targets.is_classes else 0.0
-    check_range("l2", default_l2 if l2 is None else l2, 0)
-    objective.l2 = default_l2 if l2 is None else float(l2)
     plan = stages(method, epochs, options, batch_size, sample_size, len(objective))
+    l2 = _default_l2(objective, plan[0].trainer.name) if l2 is None else l2
+    check_range("l2", l2, 0)
+    objective.l2 = float(l2)
     w = first_weights(objective, w0, seed, is_quiet=plan[0].trainer.is_averaged)
 
     session, history = Session(objective, plan, seed, held_out, patience), History()
@@ -207,14 +208,26 @@ def _run(
     return session.outcome
 
 
+def _default_l2(objective: Objective, method: str) -> float:
+    """Targets have units, which no fixed penalty would suit. K-FAC soon fits the noise without."""
+    if not objective.targets.is_classes:
+        return 0.0
+    usual = 1 / len(objective)
+    return max(usual, min(10 * usual, 1e-3)) if method == "kfac" else usual
+
+
 def _split(
-    whole: Objective, validation: float | tuple[Any, Any] | None, seed: int, kernels: str | None
+    whole: Objective,
+    validation: float | tuple[Any, Any] | None,
+    seed: int,
+    kernels: str | None,
+    device: str | None,
 ) -> tuple[Objective, Objective | None]:
     if validation is None:
         return whole, None
     if isinstance(validation, tuple | list) and len(validation) == 2:
         return whole, Objective(
-            whole.net, *validation, whole.loss, 0.0, kernels, whole.targets.classes
+            whole.net, *validation, whole.loss, 0.0, kernels, whole.targets.classes, device
         )
     count = round(float(validation) * len(whole)) if isinstance(validation, Real) else 0
     if not 0 < count < len(whole):

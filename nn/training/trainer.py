@@ -25,6 +25,7 @@ class Turn(NamedTuple):
     rng: np.random.Generator  # fixed by the seed and the number of the step
     options: Mapping[str, Any]
     sample_size: int
+    epoch: float  # passes over the data so far, in this stage
     is_whole: bool  # whether the batch is all the data, and so the same at every step
 
 

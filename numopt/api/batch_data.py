@@ -10,6 +10,7 @@ from numopt.backend import (
     Array,
     any_of,
     as_array,
+    check_together,
     cholesky,
     factorize,
     identity,
@@ -17,6 +18,8 @@ from numopt.backend import (
     is_well_conditioned,
     like,
     namespace,
+    to_device,
+    to_numpy,
 )
 from numopt.batch import BatchData
 from numopt.fitting.observations import check_nan_policy, floats, is_masked, predictors
@@ -33,6 +36,7 @@ class Table:
         ydata: Any,
         sigma: Any,
         nan_policy: str | None,
+        device: str | None,
     ) -> None:
         check_nan_policy(nan_policy)
         self._f, self.jac, self._nan_policy, self._y = f, jac, nan_policy, _lazy(ydata)
@@ -41,7 +45,10 @@ class Table:
             raise ValueError(
                 f"ydata must have shape (B, m), a row for each fit, not {self._y.shape}"
             )
-        self.prototype = floats("ydata", self._y[:0, :])  # shows the library and the device
+        self.prototype = to_device(floats("ydata", self._y[:0, :]), device)  # where to work
+        self._device = device
+        if device is None:
+            check_together(xdata=xdata, ydata=self._y)
 
         is_numbers = is_array(xdata) or isinstance(xdata, list | tuple | range)
         is_numbers = is_numbers or getattr(xdata, "shape", None) in (self.shape, (m,))
@@ -72,7 +79,10 @@ class Table:
         if (sigma := self._sigma) is not None:
             is_shared = sigma.ndim < 2 or sigma.shape[0] == 1
             given["sigma"] = sigma if is_shared else _cut(sigma, index, 0)
-        numbers = {name: like(floats(name, value), self.prototype) for name, value in given.items()}
+        numbers = {
+            name: like(to_device(floats(name, value), self._device), self.prototype)
+            for name, value in given.items()
+        }
         y = numbers["ydata"]
         gaps: Any = False
         for name, value in numbers.items():
@@ -80,6 +90,7 @@ class Table:
                 raise ValueError(f"{name} contains NaN, and nan_policy is 'raise'")
             if self._nan_policy == "omit" or is_masked(given[name]):
                 flags = xp.isnan(value) if self._nan_policy else np.ma.getmaskarray(given[name])
+                flags = xp.asarray(flags, device=y.device)
                 has_predictors = name == "xdata" and flags.ndim > (1 if self._x_axis is None else 2)
                 gaps = gaps | (xp.any(flags, axis=0) if has_predictors else flags)
 
@@ -114,5 +125,6 @@ def _lazy(value: Any) -> Array:
 
 def _cut(array: Array, index: Array | slice, axis: int) -> Array:
     if isinstance(index, slice) or isinstance(array, np.ndarray):
+        index = index if isinstance(index, slice) else to_numpy(index)
         return array[(*axis * [slice(None)], index, ...)]
     return namespace(array).take(array, index, axis=axis)

@@ -8,7 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.optimize import OptimizeResult
 
-from numopt.backend import Array, any_of, as_array, is_numpy, namespace, to_numpy
+from numopt.backend import (
+    Array,
+    DeviceAdvice,
+    any_of,
+    as_array,
+    free_bytes,
+    is_numpy,
+    namespace,
+    to_numpy,
+)
 from numopt.batch.problems import Problems, select
 from numopt.box import Box
 from numopt.fitting.observations import floats
@@ -92,8 +101,10 @@ def chunks(
 ) -> Iterator[Iterator[tuple[slice, Callable[[int], None]]]]:
     """The chunks, each with a function that moves the progress bar. Ctrl-C keeps those done."""
     count, size = result.status.shape[0], min(MOST_IN_CHUNK, max(1, CHUNK // width))
+    if not is_numpy(result.x):  # a device wants few, large launches
+        size = max(1, free_bytes(result.x) // 2**9 // width)
     try:
-        with Progress(show, total=count) as bar:
+        with DeviceAdvice(), Progress(show, total=count) as bar:
             yield ((slice(k, min(k + size, count)), bar.advance) for k in range(0, count, size))
     except KeyboardInterrupt as interrupt:
         interrupt.result = finished(result)  # type: ignore[attr-defined]
@@ -103,39 +114,48 @@ def chunks(
 
 def remaining(problems: Problems, x0: Array, pieces: list[Piece]) -> list[int]:
     """The rows that no piece holds, if they are finite at their start."""
-    xp, is_left = namespace(x0), np.ones(x0.shape[1], bool)
-    for piece in pieces:
-        is_left[to_numpy(piece.rows)] = False
-    if not is_left.any():
+    xp = namespace(x0)
+    rows = xp.nonzero(_places(pieces, problems.rows) == 0)[0]
+    if rows.shape[0] == 0:
         return []
-    rows = xp.asarray(np.flatnonzero(is_left), device=x0.device)
     x = select(x0, rows)
     can_start = xp.isfinite(problems.subset(rows).value(x)) & xp.all(xp.isfinite(x), axis=0)
-    return [int(row) for row in to_numpy(rows)[to_numpy(can_start)]]
+    return [int(row) for row in to_numpy(select(rows, xp.nonzero(can_start)[0]))]
 
 
 def store(result: OptimizeResult, cut: slice, pieces: list[Piece]) -> None:
     """Write a chunk's results. A row that is in no piece was not finite at its start."""
-    xp, device = namespace(result.x), result.x.device
-    places, statuses = np.zeros(cut.stop - cut.start, np.int64), [int(Status.NOT_FINITE)]
-    for piece in pieces:
-        places[to_numpy(piece.rows)] = len(statuses) + np.arange(piece.rows.shape[0])
-        statuses += piece.rows.shape[0] * [int(piece.status)]
-    order = xp.asarray(places, device=device)
+    xp = namespace(result.x)
+    rows = xp.arange(cut.stop - cut.start, device=result.x.device)
+    order = _places(pieces, rows)
     for name in result.keys() - {"success", "status"}:
         blank = xp.moveaxis(result[name][cut.start : cut.start + 1, ...], 0, -1)  # still NaN
         values = xp.concat([blank, *(piece.fields.get(name, blank) for piece in pieces)], axis=-1)
         result[name][cut, ...] = xp.moveaxis(xp.take(values, order, axis=-1), -1, 0)
-    result.status[cut] = xp.take(xp.asarray(statuses, dtype=xp.int64, device=device), order)
+    statuses = [
+        0 * rows[:1] + int(Status.NOT_FINITE),
+        *(0 * p.rows + int(p.status) for p in pieces),
+    ]
+    result.status[cut] = xp.take(xp.concat(statuses), order)
     result.success[cut] = result.status[cut] == int(Status.CONVERGED)
+
+
+def _places(pieces: list[Piece], rows: Array) -> Array:
+    """Where each row stands among those of the pieces, counting from 1; or 0 if it is in none."""
+    xp = namespace(rows)
+    held = xp.concat([rows[:1] - 1, *(piece.rows for piece in pieces)])
+    order = xp.argsort(held)
+    places = xp.take(order, xp.searchsorted(xp.take(held, order), rows, side="right") - 1)
+    return xp.where(xp.take(held, places) == rows, places, 0)
 
 
 def finished(result: OptimizeResult) -> OptimizeResult:
     """The result, with a message that counts the outcomes."""
-    codes, counts = np.unique(to_numpy(result.status), return_counts=True)
-    parts = (
-        f"{count} {_OUTCOMES[Status(code)]}" for code, count in zip(codes, counts, strict=True)
-    )
+    counts = {
+        text: int(namespace(result.x).count_nonzero(result.status == int(status)))
+        for status, text in _OUTCOMES.items()
+    }
+    parts = (f"{count} {text}" for text, count in counts.items() if count)
     result.message = f"Of {result.status.shape[0]} problems, {', '.join(parts) or 'none ran'}."
     return result
 

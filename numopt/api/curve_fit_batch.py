@@ -42,6 +42,7 @@ def curve_fit_batch(
     absolute_sigma: bool = False,
     nan_policy: str | None = None,
     progress: bool | None = None,
+    device: str | None = None,
 ) -> OptimizeResult:
     """Fit one model to each row of `ydata`, as a loop over `curve_fit` would.
 
@@ -67,6 +68,8 @@ def curve_fit_batch(
         By default a row with NaN fails, and affects no other.
     progress : bool, optional
         Whether to show a bar; by default on a terminal or in a notebook, after two seconds.
+    device : {"cpu", "cuda"}, optional
+        Where to move the data. By default the work is done where `ydata` is.
 
     Returns
     -------
@@ -83,7 +86,7 @@ def curve_fit_batch(
     array([[3., 2.],
            [5., 4.]])
     """
-    table = Table(f, arguments.derivative("jac", jac), xdata, ydata, sigma, nan_policy)
+    table = Table(f, arguments.derivative("jac", jac), xdata, ydata, sigma, nan_policy, device)
     (count, m), sample = table.shape, table.prototype
     start = np.ones(len(parameter_names(f))) if p0 is None else p0
     x0 = batches.per_problem("p0", start, count, sample)

@@ -5,7 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 from numopt.api.arguments import square_operator
-from numopt.backend import Array, as_floats, as_product, like, namespace, norm
+from numopt.backend import (
+    Array,
+    DeviceAdvice,
+    as_floats,
+    as_product,
+    check_together,
+    like,
+    namespace,
+    norm,
+)
 from numopt.options import check_range
 from numopt.steps import ConjugateGradients
 
@@ -53,6 +62,7 @@ def cg(
     b = _vector("b", b)
     xp, n = namespace(b), b.shape[0]
     A = square_operator("A", A, n)
+    check_together(A=A, b=b, M=M)
     preconditioner = None if M is None else as_product(square_operator("M", M, n))
     maxiter = 10 * n if maxiter is None else maxiter
     for name, value in ("rtol", rtol), ("atol", atol), ("maxiter", maxiter):
@@ -68,15 +78,16 @@ def cg(
     if size == 0:
         return xp.zeros_like(b), 0
     unit = 2.0 ** math.frexp(size)[1]  # dividing by it is exact, and keeps rᵀr within range
-    x, info = _solve(
-        as_product(A),
-        b / unit,
-        None if x0 is None else like(x0, b) / unit,
-        preconditioner,
-        max(rtol * size, atol) / unit,
-        maxiter,
-        (lambda x: callback(unit * x)) if callback else None,
-    )
+    with DeviceAdvice():
+        x, info = _solve(
+            as_product(A),
+            b / unit,
+            None if x0 is None else like(x0, b) / unit,
+            preconditioner,
+            max(rtol * size, atol) / unit,
+            maxiter,
+            (lambda x: callback(unit * x)) if callback else None,
+        )
     return unit * x, info
 
 

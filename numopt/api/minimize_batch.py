@@ -10,7 +10,7 @@ from scipy.optimize import OptimizeResult
 from numopt import methods
 from numopt.api import arguments, batches
 from numopt.api.minimize import minimize
-from numopt.backend import Array, as_array, copy, like, namespace
+from numopt.backend import Array, as_array, check_together, copy, like, namespace, to_device
 from numopt.batch import BatchFunction, Minima, check_independent, solve_regular
 from numopt.box import Box, inside
 from numopt.fitting.observations import floats
@@ -32,6 +32,7 @@ def minimize_batch(
     method: str | methods.Method | None = None,
     *,
     progress: bool | None = None,
+    device: str | None = None,
 ) -> OptimizeResult:
     """Find a local minimum from each row of `x0`.
 
@@ -53,6 +54,8 @@ def minimize_batch(
         them one by one.
     progress : bool, optional
         Whether to show a bar; by default on a terminal or in a notebook, after two seconds.
+    device : {"cpu", "cuda"}, optional
+        Where to move `x0` and `batch_args`. By default the work is done where `x0` is.
 
     Returns
     -------
@@ -68,7 +71,7 @@ def minimize_batch(
     >>> bool(result.success.all()), abs(result.x[result.fun.argmin()]).round(9)
     (True, array([0., 0.]))
     """
-    starts = floats("x0", x0)
+    starts = to_device(floats("x0", x0), device)
     if starts.ndim != 2 or starts.shape[1] == 0:
         raise ValueError(f"x0 must have shape (B, n), a row for each problem, not {starts.shape}")
     xp, (count, n) = namespace(starts), starts.shape
@@ -81,7 +84,7 @@ def minimize_batch(
         arguments.derivative("jac", jac),
         arguments.derivative("hess", hess),
         args if isinstance(args, tuple) else (args,),
-        _batch_args(batch_args, count),
+        _batch_args(batch_args, starts, device),
     )
     result = batches.empty_result(count, starts, x=(n,), fun=())
 
@@ -146,9 +149,11 @@ def _ends(bounds: Any) -> tuple[Any, Any]:
     return pairs[..., 0], pairs[..., 1]
 
 
-def _batch_args(given: Any, count: int) -> tuple[Array, ...]:
-    arrays = tuple(map(as_array, given if isinstance(given, tuple) else (given,)))
+def _batch_args(given: Any, x0: Array, device: str | None) -> tuple[Array, ...]:
+    count, given = x0.shape[0], given if isinstance(given, tuple) else (given,)
+    arrays = tuple(to_device(as_array(value), device) for value in given)
     for k, array in enumerate(arrays):
+        check_together(x0=x0, **{f"batch_args[{k}]": array})
         if array.shape[:1] != (count,):
             raise ValueError(
                 f"batch_args[{k}] has shape {array.shape}, but needs a row for each of the {count} "

@@ -8,6 +8,7 @@ from numopt.backend.arrays import (
     copy,
     epsilon,
     is_array,
+    is_cupy,
     is_numpy,
     like,
     max_abs,
@@ -28,6 +29,8 @@ from numopt.backend.dense import (
     solve_factorized,
     table,
 )
+from numopt.backend.devices import DeviceAdvice, check_together, free_bytes, to_device
+from numopt.backend.fused import Body, launch
 from numopt.backend.linalg import (
     Operator,
     Product,
@@ -41,8 +44,20 @@ from numopt.backend.linalg import (
     invert_definite,
     svd,
 )
-from numopt.backend.ops import axpy, dot, norm
-from numopt.backend.scalars import Scalar, any_of, every, is_finite, larger, negated, smaller, where
+from numopt.backend.ops import axpy, dot, inner, norm
+from numopt.backend.scalars import (
+    Scalar,
+    any_of,
+    every,
+    is_finite,
+    larger,
+    may_hold,
+    negated,
+    read,
+    rounds,
+    smaller,
+    where,
+)
 from numopt.backend.sparse import (
     column_norms,
     is_sparse,
@@ -52,6 +67,16 @@ from numopt.backend.sparse import (
 )
 
 __all__ = [
+    "DeviceAdvice",
+    "check_together",
+    "free_bytes",
+    "to_device",
+    "Body",
+    "launch",
+    "may_hold",
+    "read",
+    "rounds",
+    "inner",
     "diagonal",
     "invert_definite",
     "invert_factorized",
@@ -96,6 +121,7 @@ __all__ = [
     "epsilon",
     "identity",
     "is_array",
+    "is_cupy",
     "is_numpy",
     "like",
     "max_abs",

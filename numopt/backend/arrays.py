@@ -16,6 +16,11 @@ def is_numpy(x: Any) -> bool:
     return type(x) is np.ndarray
 
 
+def is_cupy(x: Any) -> bool:
+    """Whether `x` is a CuPy array."""
+    return bool(array_api_compat.is_cupy_array(x))
+
+
 def is_array(x: Any) -> bool:
     """Whether `x` is a dense array of any library."""
     return isinstance(x, np.ndarray) or bool(array_api_compat.is_array_api_obj(x))
@@ -49,13 +54,23 @@ def as_floats(x: Any) -> Array:
 def like(values: Any, x: Array) -> Array:
     """A copy of `values` in the library, precision and device of `x`."""
     if type(x) is np.ndarray:
-        return np.array(values, dtype=x.dtype)
+        try:
+            return np.array(values, dtype=x.dtype)
+        except (TypeError, RuntimeError, ValueError):
+            if not is_array(values) or namespace(values) is np:
+                raise
+            raise ValueError(
+                "an array on a device met one on the host; move the start and the data to one "
+                "place with cupy.asarray or cupy.asnumpy"
+            ) from None
     return namespace(x).asarray(values, dtype=x.dtype, device=x.device, copy=True)
 
 
 def to_numpy(x: Any) -> Array:
     """`x` on the host, for drawing or saving."""
     x = as_array(x)
+    if is_cupy(x):
+        return x.get()
     return x if is_numpy(x) else np.from_dlpack(x, device="cpu")
 
 

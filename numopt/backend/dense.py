@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from numopt.backend.arrays import Array, is_numpy, namespace
-from numopt.backend.linalg import cholesky, cholesky_solve
+from numopt.backend.linalg import cholesky, cholesky_solve, identity
 from numopt.backend.ops import dot
 from numopt.backend.scalars import Scalar, every
 
@@ -65,6 +65,8 @@ def diagonal(matrix: Array) -> Array:
     """The diagonal of a square matrix."""
     if is_numpy(matrix):
         return matrix.diagonal().T
+    if matrix.ndim == 2:
+        return namespace(matrix).linalg.diagonal(matrix)
     return namespace(matrix).stack([matrix[i, i, ...] for i in range(matrix.shape[0])])
 
 
@@ -75,7 +77,7 @@ def plus_diagonal(matrix: Array, d: Array) -> Array:
         entries = total.reshape(n * n, *d.shape[1:])[:: n + 1]
         entries += d
         return total
-    return matrix + for_all(table(np.eye, d), d) * d
+    return matrix + for_all(identity(d if d.ndim == 1 else d[:, 0]), d) * d
 
 
 def factorize(matrix: Array) -> tuple[Array, Scalar]:

@@ -4,11 +4,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
-import array_api_compat
 import numpy as np
 from scipy.linalg import lapack
 
-from numopt.backend.arrays import Array, all_finite, is_array, like, namespace
+from numopt.backend.arrays import Array, all_finite, is_array, is_cupy, like, namespace
 
 Operator: TypeAlias = Any  # a dense or sparse matrix, anything else with `@`, or a function
 Product: TypeAlias = Callable[[Array], Array]
@@ -71,9 +70,12 @@ def cholesky_solve(factor: Array, b: Array) -> Array:
 
 
 def invert_definite(matrix: Array) -> Array | None:
-    """The inverse of a symmetric matrix, or None if it is not positive definite."""
+    """The inverse of a symmetric matrix, or None if it is not positive definite.
+
+    A device is not asked whether it is, since the host would have to wait for the answer.
+    """
     if type(matrix) is not np.ndarray:
-        return None if cholesky(matrix) is None else namespace(matrix).linalg.inv(matrix)
+        return namespace(matrix).linalg.inv(matrix)
     # NumPy would work in double precision, and make no use of the symmetry.
     factorize, invert = lapack.get_lapack_funcs(("potrf", "potri"), [matrix])
     factor, info = factorize(matrix.T, True)
@@ -103,7 +105,7 @@ def _is_double(matrix: Array) -> bool:
 
 def _raising_on_failure(matrix: Array) -> AbstractContextManager[Any]:
     """CuPy ignores a failed factorization unless it is told otherwise."""
-    if not array_api_compat.is_cupy_array(matrix):
+    if not is_cupy(matrix):
         return nullcontext()
     import cupyx
 

@@ -13,7 +13,8 @@ import math
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot
 
-from numopt.backend.arrays import Array, is_numpy, max_abs, namespace
+from numopt.backend import fused
+from numopt.backend.arrays import Array, is_cupy, is_numpy, max_abs, namespace
 from numopt.backend.scalars import Scalar
 
 _DOUBLE = np.dtype(np.float64)
@@ -26,11 +27,16 @@ def dot(x: Array, y: Array) -> Scalar:
         return np.einsum("ib,ib->b", x, y) if is_numpy(x) else namespace(x).sum(x * y, axis=0)
     if type(x) is np.ndarray:
         return ddot(x, y) if x.dtype is _DOUBLE and x.size <= _SHORT else float(np.vdot(x, y).real)
+    return float(inner(x, y))
+
+
+def inner(x: Array, y: Array) -> Scalar:
+    """`dot`, but on a device the result stays there as a 0-d array, and the host does not wait."""
+    if type(x) is np.ndarray:
+        return dot(x, y)
     xp = namespace(x)
     with np.errstate(over="ignore"):  # as in BLAS, an overflow is just infinite
-        if xp.isdtype(x.dtype, "complex floating"):
-            return float(xp.real(xp.conj(x) @ y))
-        return float(x @ y)
+        return xp.real(xp.conj(x) @ y) if xp.isdtype(x.dtype, "complex floating") else x @ y
 
 
 def norm(x: Array) -> Scalar:
@@ -51,7 +57,7 @@ def norm(x: Array) -> Scalar:
     return largest * math.sqrt(dot(x, x))
 
 
-def axpy(a: float, x: Array, y: Array) -> Array:
+def axpy(a: Scalar, x: Array, y: Array) -> Array:
     """a·x + y, overwriting `y`."""
     if type(y) is np.ndarray and y.dtype is _DOUBLE:
         if y.size <= _SHORT:
@@ -59,6 +65,17 @@ def axpy(a: float, x: Array, y: Array) -> Array:
         y = np.ascontiguousarray(y)
         for i in range(0, y.size, _SHORT):
             daxpy(x[i : i + _SHORT], y[i : i + _SHORT], a=a)
+        return y
+    if is_cupy(y) and fused.is_wanted() and y.flags.c_contiguous:
+        xp = namespace(y)
+        fused.launch(
+            fused.axpy_body,
+            y.size,
+            xp.full(1, a, dtype=y.dtype) if isinstance(a, float) else a,
+            x,
+            y,
+            y,
+        )
         return y
     y += a * x
     return y

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from numopt.backend.arrays import Array, namespace
+from numopt.backend.arrays import Array, namespace, to_numpy
 
 Scalar: TypeAlias = Any  # a float or a bool, or an array of one for each problem
 
@@ -19,7 +19,7 @@ def where(condition: Scalar, a: Any, b: Any) -> Any:
     """``a if condition else b``, for each problem."""
     if condition is True:
         return a
-    if condition is False or condition.ndim == 0:
+    if condition is False or type(condition) is np.bool_:
         return a if condition else b
     return namespace(condition).where(condition, a, b)
 
@@ -31,6 +31,29 @@ def any_of(condition: Scalar) -> bool:
     if type(condition) is np.ndarray:
         return 1 in condition.tobytes()  # several times as fast as any() on a short array
     return bool(namespace(condition).any(condition))
+
+
+def may_hold(condition: Scalar) -> bool:
+    """`any_of`, to skip work that would change nothing. A device is not asked: it does the work."""
+    if type(condition) is bool:
+        return condition
+    return namespace(condition) is not np or any_of(condition)
+
+
+def rounds(x: Array, most: int, on_device: int) -> range:
+    """The rounds of a loop that ends by `may_hold`. A device runs all, so it gets fewer."""
+    return range(on_device if x.ndim > 1 and namespace(x) is not np else most)
+
+
+def read(*scalars: Scalar) -> list[float]:
+    """Floats, and 0-d floating arrays of one device, as floats. The host waits once for them all."""
+    remote = [s for s in scalars if not isinstance(s, float | int | np.generic | np.ndarray)]
+    if not remote:
+        return [float(s) for s in scalars]
+    xp = namespace(remote[0])
+    widest = xp.result_type(*(s.dtype for s in remote))
+    fetched = iter(to_numpy(xp.stack([xp.astype(s, widest) for s in remote])).tolist())
+    return [next(fetched) if any(s is r for r in remote) else float(s) for s in scalars]
 
 
 def negated(condition: Scalar) -> Scalar:

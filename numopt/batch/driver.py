@@ -3,7 +3,7 @@
 from functools import partial
 
 from numopt import loops, steps
-from numopt.backend import Array, any_of, is_finite, namespace, norm
+from numopt.backend import Array, is_finite, namespace, norm
 from numopt.batch.problems import Problems, joined, select
 from numopt.loops.trial import is_visible
 from numopt.models import Dense
@@ -45,26 +45,27 @@ def _descend(problems: Problems, x: Array, gain: float) -> Group:
     """Run the loop, and restart it without each problem that settles. Undefined ones drop out."""
     f, model = problems.evaluate(x)
     state = State(x, f, model.g, damping=problems.initial_damping + 0 * x[0, :], model=model)
-    going = is_finite(f) & is_finite(norm(model.g))
-    settled, states = [_kept((problems, x, f), going & ~going)], None
+    going, _ = _split(is_finite(f) & is_finite(norm(model.g)))
+    settled, states = [_at((problems, x, f), going[:0])], None
     for _ in range(MOST_TRIALS):
-        if not any_of(going):
+        if going.shape[0] == 0:
             return _joined(settled)
-        if states is None or any_of(~going):
-            problems, state, states = _restart(problems, state, _indices(going))
+        if states is None or going.shape[0] < state.x.shape[1]:
+            problems, state, states = _restart(problems, state, going)
         before = state.fun
         if (following := next(states, None)) is None:  # no problem can go on
-            going = is_finite(before)
-            break
+            return _joined([*settled, (problems, state.x, state.fun)])
         state = following
         assert state.step and state.model
-        going = is_visible(-state.step.model_value, before, state.x) & (
+        moves = is_visible(-state.step.model_value, before, state.x) & (
             state.damping < MOST_DAMPING
         )
-        going = going & ~(state.accepted & is_settling(before, state, state.model.sizes, gain))
-        if any_of(~going):
-            settled.append(_kept((problems, state.x, state.fun), ~going))
-    return _joined([*settled, _kept((problems, state.x, state.fun), going)])
+        going, done = _split(
+            moves & ~(state.accepted & is_settling(before, state, state.model.sizes, gain))
+        )
+        if done.shape[0]:
+            settled.append(_at((problems, state.x, state.fun), done))
+    return _joined([*settled, _at((problems, state.x, state.fun), going)])
 
 
 def _restart(problems: Problems, state: State, index: Array) -> tuple[Problems, State, States]:
@@ -92,13 +93,20 @@ def _restart(problems: Problems, state: State, index: Array) -> tuple[Problems, 
     return problems, next(states), states
 
 
-def _indices(flags: Array) -> Array:
-    return namespace(flags).nonzero(flags)[0]
+def _split(flags: Array) -> tuple[Array, Array]:
+    """The indices where the flags are set, and the others. This is the one wait for a device."""
+    xp = namespace(flags)
+    order, count = xp.argsort(xp.astype(~flags, xp.int8), stable=True), int(xp.count_nonzero(flags))
+    return order[:count], order[count:] if count < flags.shape[0] else order[:0]
+
+
+def _at(group: Group, index: Array) -> Group:
+    problems, x, f = group
+    return problems.subset(index), select(x, index), select(f, index)
 
 
 def _kept(group: Group, flags: Array) -> Group:
-    (problems, x, f), index = group, _indices(flags)
-    return problems.subset(index), select(x, index), select(f, index)
+    return _at(group, namespace(flags).nonzero(flags)[0])
 
 
 def _joined(groups: list[Group]) -> Group:

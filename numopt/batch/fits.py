@@ -167,7 +167,7 @@ class Fits(Problems):
         else:
             known = known._replace(start=norm(r)) if self._is_fresh else known
             rows, norms, steps = stencils.adaptive_forward(
-                data.sample, x, r, steps, self.sizes(x), known, self.box
+                data.sample, x, r, None if self._is_fresh else steps, self.sizes(x), known, self.box
             )
         return dot(r, r) / 2, matvec(rows, r), gram(rows), norms, xp.stack(list(steps))
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Self
 
-from numopt.backend import Array, namespace
+from numopt.backend import Array, free_bytes, is_numpy, namespace
 from numopt.box import Box
 from numopt.models import Dense
 from numopt.objectives.base import typical_sizes
@@ -26,7 +26,10 @@ class Problems(ABC):
     def __init__(self, rows: Array, x0: Array, box: Box | None, width: int) -> None:
         self.rows, self.typical = rows, typical_sizes(x0, box)
         self.per_problem = ["rows", "typical"]  # the attributes with a batch axis
-        self._block, self._is_bounded = max(1, BLOCK // width), box is not None
+        self._block, self._is_bounded = (
+            max(1, (BLOCK if is_numpy(x0) else free_bytes(x0) // 2**9 // x0.shape[0]) // width),
+            box is not None,
+        )
         if box:
             self._lower, self._upper = box.lower + 0 * x0, box.upper + 0 * x0
             self.per_problem += ["_lower", "_upper"]

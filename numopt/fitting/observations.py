@@ -11,6 +11,7 @@ from numopt.backend import (
     Operator,
     any_of,
     as_array,
+    check_together,
     cholesky,
     identity,
     is_array,
@@ -50,6 +51,8 @@ def observations(
     check_nan_policy(nan_policy)
     x, y = predictors(xdata), floats("ydata", ydata)
     xp = namespace(y)
+    if not (is_numpy(x) and is_numpy(y)):
+        check_together(xdata=x, ydata=y)
     if sum(side != 1 for side in y.shape) > 1 or 0 in y.shape:
         raise ValueError(
             f"ydata must be 1-D and not empty, but it has shape {y.shape}; "

@@ -1,12 +1,14 @@
 """Martens' Hessian-free method as a PyTorch optimizer."""
 
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.nn.modules.module import register_module_forward_hook
 from torch.overrides import TorchFunctionMode
 
 from numopt import loops, steps
@@ -23,9 +25,9 @@ _DAMPING_RANGE = 1e-8, 1e12
 class HessianFree(torch.optim.Optimizer):
     """Train any module with no learning rate, by numopt's damped CG and line search.
 
-    `step` takes a closure that computes the loss on one batch; ``backward`` is not needed. If it
-    returns ``(loss, outputs)``, the curvature is the Gauss-Newton matrix through those outputs,
-    which is the better choice. If it returns only the loss, the curvature is the exact Hessian.
+    `step` takes a closure that returns the loss on one batch; ``backward`` is not needed. The
+    curvature is the Gauss-Newton matrix through the module's outputs, or through those that the
+    closure names by returning ``(loss, outputs)``. If there are none, it is the exact Hessian.
 
     Parameters
     ----------
@@ -171,16 +173,18 @@ class _Problem:
 
     @torch.enable_grad()
     def _expand(self, x: Array) -> tuple[Array, float, Model]:
-        modules: dict[torch.nn.Module, None] = {}
-        with (
-            register_module_forward_pre_hook(lambda module, _: modules.setdefault(module)),
-            sdpa_kernel(SDPBackend.MATH),  # fused attention has no second derivative
-        ):
+        # Fused attention has no second derivative.
+        with _Watch() as watch, sdpa_kernel(SDPBackend.MATH):
             loss, outputs = self._call()
-        self._buffers = [(b, b.clone()) for m in modules if m.training for b in m.buffers(False)]
+        self._buffers = [
+            (b, b.clone()) for m in watch.modules if m.training for b in m.buffers(False)
+        ]
         self.first_loss, w = loss.detach(), self.parameters
-        gradient = _pull([loss], w, None, create_graph=not outputs)
-        bend = _gauss_newton(loss, outputs, w) if outputs else lambda v: _pull(gradient, w, v)
+        gradient = _pull([loss], w, None)
+        if outputs or _explains(gradient, loss, outputs := watch.outputs, w):
+            bend = _gauss_newton(loss, outputs, w)
+        else:
+            bend = partial(_pull, _pull([loss], w, None, create_graph=True), w)
 
         def product(v: Array) -> Array:
             return self.flat(bend(self.parts(v))) + self._decay * v
@@ -195,6 +199,34 @@ class _WithoutBackward(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         is_backward = func in (Tensor.backward, torch.autograd.backward)
         return None if is_backward else func(*args, **(kwargs or {}))
+
+
+class _Watch(ExitStack):
+    """Notes the modules that a closure calls, and what the last one with parameters returns."""
+
+    def __enter__(self) -> "_Watch":
+        self.modules: dict[torch.nn.Module, None] = {}
+        self.outputs: list[Tensor] = []
+        self.enter_context(register_module_forward_hook(self._note))
+        return self
+
+    def _note(self, module: torch.nn.Module, inputs: Any, output: Any) -> None:
+        self.modules[module] = None
+        if next(module.parameters(), None) is not None:
+            parts = output if isinstance(output, tuple) else (output,)
+            self.outputs = [
+                z for z in parts if isinstance(z, Tensor) and z.requires_grad and z.ndim
+            ]
+
+
+def _explains(gradient: list[Tensor], loss: Tensor, outputs: list[Tensor], w: list[Tensor]) -> bool:
+    """Whether most of the gradient passes through these outputs, and the loss bends in them."""
+    errors = _pull([loss], outputs, None, create_graph=True) if outputs else []
+    if not any(error.requires_grad for error in errors):
+        return False
+    through = _pull(outputs, w, errors)
+    missed = sum(float(((a - b) ** 2).sum()) for a, b in zip(gradient, through, strict=True))
+    return missed <= sum(float((part**2).sum()) for part in gradient) / 4
 
 
 def _gauss_newton(

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable
 
-from numopt.backend import Array, Scalar, any_of, is_finite, larger, norm, where
+from numopt.backend import Array, Scalar, is_finite, larger, may_hold, norm, where
 from numopt.box import Box, inside
 from numopt.loops.damping import ACCEPT, DampingRule
 from numopt.loops.geodesic import accelerate
@@ -34,14 +34,14 @@ def levenberg_marquardt(
     while True:
         step = solve(model, damping)
         predicted = where(is_visible(-step.model_value, f, x), -step.model_value, 0.0)
-        if not any_of(predicted > 0):
+        if not may_hold(predicted > 0):
             return NO_DECREASE
         x_trial = inside(box, x + step.p)
         f_trial = fun(x_trial)
         if geodesic and f - f_trial < 3 / 4 * predicted:
             step, x_trial, f_trial = accelerate(fun, solve, model, damping, box, step, x_trial)
         rho = reduction_ratio(f, f_trial, predicted)
-        if any_of(accepted := rho > ACCEPT):
+        if may_hold(accepted := rho > ACCEPT):
             model_trial = model_at(x_trial)
             rho = where(is_finite(norm(model_trial.g)), rho, -math.inf)
             x, f = where(accepted := rho > ACCEPT, x_trial, x), where(accepted, f_trial, f)

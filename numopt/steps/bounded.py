@@ -9,9 +9,11 @@ from numopt.backend import (
     dot,
     every,
     larger,
+    may_hold,
     namespace,
     negated,
     norm,
+    rounds,
     where,
 )
 from numopt.box import Box
@@ -30,12 +32,12 @@ def bounded_step(solve: Callable[..., Step], box: Box, model: Model, *radius: Sc
     xp, x, g = namespace(model.g), model.x, model.g
     moves, held = Box(box.lower - x, box.upper - x), box.blocks(x, -g)
     free = xp.astype(~held, x.dtype)
-    face = model.restricted(free, g) if any_of(held) else model
+    face = model.restricted(free, g) if (may_hold(held) if x.ndim > 1 else any_of(held)) else model
     s, value, nproducts, going = 0 * x, 0.0, 0, True
     lengths: list[float | None] = []
     offset, offset_value = s, 0.0  # the moves of the held variables, and what they alone gain
 
-    for _ in range(FACES):
+    for _ in rounds(x, FACES, on_device=3):
         step = solve(face, *radius)
         nproducts, lengths = nproducts + step.nproducts, [*lengths, step.length]
         if step.is_direction and not radius:
@@ -46,11 +48,11 @@ def bounded_step(solve: Callable[..., Step], box: Box, model: Model, *radius: Sc
         fits = every(moves.project(target) == target)
         arrives = going & fits & (target_value <= value)
         s, value = where(arrives, target, s), where(arrives, target_value, value)
-        if not any_of(going := going & negated(fits)):
+        if not may_hold(going := going & negated(fits)):
             break
         s, value, searched = _projected_search(model, moves, s, value, target - s, going)
         blocked = moves.blocks(s, target - s) & ~held
-        if not any_of(going := going & negated(every(~blocked))):
+        if not may_hold(going := going & negated(every(~blocked))):
             nproducts += searched
             break
         held = held | blocked
@@ -84,7 +86,9 @@ def _projected_search(
 ) -> tuple[Array, Scalar, int]:
     """The first of P(s + d), P(s + d/4), … that lowers Q; the last try stops at the first bound."""
     first_bound, t, nproducts = moves.reach(s, d), 1.0, 0
-    while any_of(searching):
+    for _ in range(5):
+        if not may_hold(searching):
+            break
         trial = moves.project(s + t * (1 + 1e-15) * d)
         trial_value, nproducts = model.value(trial), nproducts + 1
         found = searching & (trial_value < value) & (dot(model.g, trial) < 0)

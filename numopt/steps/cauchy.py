@@ -2,7 +2,7 @@
 
 import math
 
-from numopt.backend import Scalar, any_of, dot, negated, norm, smaller, where
+from numopt.backend import Scalar, dot, may_hold, negated, norm, smaller, where
 from numopt.models import Model
 from numopt.steps.step import Step
 
@@ -21,7 +21,7 @@ def cauchy_point(model: Model, radius: Scalar) -> Step:
     """
     D = model.metric
     slope = norm(g := model.g if D is None else model.g / D)
-    if not any_of(slope != 0):
+    if not may_hold(slope != 0):
         return Step(0 * g, 0 * slope, "cauchy")
     downhill = (g if D is None else g / D) / where(slope == 0, math.inf, -slope)
     curvature = dot(downhill, model.product(downhill))
@@ -38,7 +38,7 @@ def cauchy_safeguard(step: Step, model: Model, radius: Scalar) -> Step:
     """
     cauchy = cauchy_point(model, radius)
     nproducts, stands = step.nproducts + cauchy.nproducts, step.model_value <= cauchy.model_value
-    if not any_of(negated(stands)):  # NaN loses
+    if not may_hold(negated(stands)):  # NaN loses
         return Step(*step[:3], nproducts, *step[4:])
     p, value = where(stands, step.p, cauchy.p), where(stands, step.model_value, cauchy.model_value)
     return cauchy._replace(p=p, model_value=value, nproducts=nproducts)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from numopt.backend import Array, Product, axpy, copy, dot, namespace
+from numopt.backend import Array, Product, axpy, copy, dot, inner, namespace, read
 
 
 class ConjugateGradients:
@@ -44,15 +44,13 @@ class ConjugateGradients:
 
         Where pᵀAp is not positive ψ has no minimum along p: α is infinite, and no move follows.
         """
-        p = None
+        p, (z, squared, gamma) = None, self._preconditioned(self.r, tolerance, limit)
+        squared, gamma = read(squared, gamma)
         while True:
-            residual_squared = dot(self.r, self.r)
-            self.converged = math.sqrt(residual_squared) <= tolerance
+            self.converged = math.sqrt(squared) <= tolerance
             if self.converged or self.nproducts >= limit:
                 return
-            z = self.r if self.preconditioner is None else self.preconditioner(self.r)
-            previous = self.gamma
-            self.gamma = gamma = residual_squared if z is self.r else dot(self.r, z)
+            previous, self.gamma = self.gamma, gamma
             if not gamma > 0:  # NaN, or a preconditioner that is not positive definite
                 return
             if p is None:
@@ -62,13 +60,39 @@ class ConjugateGradients:
                 p = axpy(1.0, z, p)
             q = self.A(p)
             self.nproducts += 1
-            curvature = dot(p, q)
+            curvature, ahead = self._curvature(p, q)
             alpha = gamma / curvature if curvature > 0 else math.inf
             yield p, curvature, alpha
             if not 0 < alpha < math.inf:
                 return
             self.x = axpy(alpha, p, self.x)
-            self.r = axpy(-alpha, q, self.r)
+            if ahead is None:
+                self.r = axpy(-alpha, q, self.r)
+                z, squared, gamma = self._preconditioned(self.r, tolerance, limit)
+            else:
+                self.r, z, squared, gamma = ahead
+
+    def _preconditioned(self, r: Array, tolerance: float, limit: float) -> tuple[Array, ...]:
+        """z = M⁻¹r, rᵀr and rᵀz. M is spared if the host can see that the moves are over."""
+        squared = inner(r, r)
+        is_over = isinstance(squared, float) and (
+            math.sqrt(squared) <= tolerance or self.nproducts >= limit
+        )
+        if self.preconditioner is None or is_over:
+            return r, squared, squared
+        return (z := self.preconditioner(r)), squared, inner(r, z)
+
+    def _curvature(self, p: Array, q: Array) -> tuple[float, tuple[Array, ...] | None]:
+        """pᵀAp. A device works out the next residual too, so that the host waits once a move."""
+        curvature = inner(p, q)
+        if isinstance(curvature, float):
+            return curvature, None
+        r = axpy(
+            -self.gamma / namespace(q).where(curvature > 0, curvature, math.inf), q, copy(self.r)
+        )
+        z, *products = self._preconditioned(r, 0.0, math.inf)
+        curvature, *products = read(curvature, *products)
+        return curvature, (r, z, *products)
 
     def value(self) -> float:
         """ψ(x), which costs no product because Ax = b - r."""

@@ -33,16 +33,19 @@ class HessianFree:
         if not cg.value() <= 0:  # the old solution is worse than none
             cg = ConjugateGradients(damped, -model.g, None, model.preconditioner)
 
-        values, kept, due, kind = [], [], 1.0, None
-        for i, (_, curvature, _) in enumerate(cg.moves(1e-10 * norm(model.g), self.max_products)):
+        values, kept, due, kind = [cg.value()], [], 1.0, None
+        for i, (_, curvature, alpha) in enumerate(
+            cg.moves(1e-10 * norm(model.g), self.max_products)
+        ):
             kind = None if curvature > 0 else "negative curvature"
-            values.append(value := cg.value())
-            if i >= due:
-                kept.append((copy(cg.x), value))
-                due = max(1.3 * due, i + 0.5)
+            value = values[i]
+            values.append(value - alpha * cg.gamma / 2)  # after the move that is about to be made
             k = max(10, math.ceil(i / 10))
             if i > k and value < 0 and (value - values[i - k]) / value < k * PROGRESS:
                 break
+            if i >= due and curvature > 0:
+                kept.append((copy(cg.x), value))
+                due = max(1.3 * due, i + 0.5)
         self.solution = p = cg.x
         if not dot(model.g, p) < 0:  # only a B that is indefinite, or g = 0, can cause this
             self.solution = 0 * p
@@ -51,8 +54,6 @@ class HessianFree:
         # Late iterates fit the model best, but may have left the region where it holds.
         value, f = cg.value(), fun(model.x + p)
         for earlier, earlier_value in reversed(kept):
-            if earlier_value == value:
-                continue
             if (f_earlier := fun(model.x + earlier)) >= f:
                 break
             p, value, f = earlier, earlier_value, f_earlier

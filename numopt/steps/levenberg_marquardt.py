@@ -3,16 +3,17 @@
 from numopt.backend import (
     Array,
     Scalar,
-    any_of,
     dot,
     epsilon,
     factorize,
     is_sparse,
     is_well_conditioned,
+    may_hold,
     namespace,
     negated,
     norm,
     plus_diagonal,
+    rounds,
     solve_factorized,
     sparse_damped_solve,
     where,
@@ -69,15 +70,15 @@ def resolved_values(model: GaussNewton, sigma: Array) -> Array:
 def _by_cholesky(model: Model, damping: Scalar) -> Step:
     """Where B + λD² is not positive definite, λ is raised until it is."""
     squares = 1 + 0 * model.g if model.metric is None else model.metric * model.metric
-    for _ in range(30):
+    for _ in rounds(model.g, 30, on_device=8):
         shift = damping * squares
         factor, is_definite = factorize(plus_diagonal(model.matrix(), shift))
-        if not any_of(negated(is_definite)):
+        if not may_hold(negated(is_definite)):
             break
         damping = where(is_definite, damping, 4 * damping + LEAST_PIVOT)
-    p = solve_factorized(factor, -model.g)
+    p = where(is_definite, solve_factorized(factor, -model.g), 0.0 * model.g)
     return Step(
-        p, dot(p, model.g - shift * p) / 2, "damped" if any_of(damping > 0) else "gauss-newton"
+        p, dot(p, model.g - shift * p) / 2, "damped" if may_hold(damping > 0) else "gauss-newton"
     )
 
 

@@ -1,6 +1,6 @@
 """Modified CG: repair negative curvature where CG meets it, and carry on."""
 
-from numopt.backend import Array, axpy, dot, namespace, norm
+from numopt.backend import Array, axpy, dot, inner, larger, may_hold, namespace, norm
 from numopt.models import Model
 from numopt.steps.conjugate_gradients import ConjugateGradients
 from numopt.steps.forcing import Forcing
@@ -28,8 +28,8 @@ def modified_cg(
     def modified_product(p: Array) -> Array:
         nonlocal u
         q = model.product(p) + cg.gamma * u
-        deficit = least_curvature * dot(p, p) - dot(p, q)
-        if deficit > 0 and cg.gamma > 0:
+        deficit = larger(least_curvature * inner(p, p) - inner(p, q), 0.0)
+        if cg.gamma > 0 and may_hold(deficit > 0):
             u = axpy(deficit / cg.gamma / cg.gamma, cg.r, u)
             q = axpy(deficit / cg.gamma, cg.r, q)
         return q

@@ -1,13 +1,11 @@
 """The natural-gradient step, inside a trust region of its own norm."""
 
-import math
-
-from numopt.backend import dot
+from numopt.backend import Scalar, inner, larger
 from numopt.models import Model
 from numopt.steps.step import Step
 
 
-def natural_gradient(model: Model, radius: float) -> Step:
+def natural_gradient(model: Model, radius: Scalar) -> Step:
     """Minimise gᵀp + ½pᵀMp over pᵀMp ≤ radius², where M is the model's preconditioner.
 
     With M the Fisher matrix, the region bounds how far the predictions move (Amari 1998). The
@@ -20,7 +18,7 @@ def natural_gradient(model: Model, radius: float) -> Step:
     array([-0.5])
     """
     direction = model.preconditioner(model.g) if model.preconditioner else model.g
-    length = math.sqrt(abs(dot(model.g, direction)))  # of the full step, in the norm of M
-    t = radius / length if length > radius else 1.0
+    length = abs(inner(model.g, direction)) ** 0.5  # of the full step, in the norm of M
+    t = radius / larger(length, radius + 1e-30)
     value = t * (t / 2 - 1) * length * length
-    return Step(-t * direction, value, "natural", on_boundary=t < 1, length=t * length)
+    return Step(-t * direction, value, "natural")

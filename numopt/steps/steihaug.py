@@ -2,7 +2,7 @@
 
 import math
 
-from numopt.backend import as_product, axpy, dot, norm
+from numopt.backend import as_product, axpy, dot, is_numpy, norm
 from numopt.models import Model
 from numopt.steps.cauchy import cauchy_point
 from numopt.steps.conjugate_gradients import ConjugateGradients
@@ -32,7 +32,7 @@ def steihaug_toint(
     sMs = sMp = pMp = gamma = 0.0  # for the iterate s, and kept without ever applying M
     limit = max_products or 10 * g.shape[0]
     for p, curvature, alpha in cg.moves(forcing(gradient_norm) * gradient_norm, limit):
-        if cg.preconditioner:
+        if cg.preconditioner or not is_numpy(g):  # a device would make the host wait
             beta, gamma = cg.gamma / (gamma or math.inf), cg.gamma
             sMp, pMp = beta * sMp, gamma + beta * beta * pMp
         else:  # those recurrences drift in a long run, so measure where that is possible

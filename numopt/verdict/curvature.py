@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 from numopt.backend import (
     Array,
-    dot,
+    Scalar,
     eigh,
     epsilon,
     identity,
+    inner,
     max_abs,
     namespace,
     norm,
     random_like,
+    read,
 )
 from numopt.models import Model
 from numopt.objectives import gross_units
@@ -96,13 +98,13 @@ def _by_conjugate_gradients(model: Model, scale: Array, free: Array) -> Curvatur
     n, units = scale.shape[0], gross_units(scale, chance=1.75)
     negative: list[Array] = []
     flat: list[Array] = []
-    rayleigh: list[float] = []
+    quotients: list[Scalar] = []
 
     def solve(b: Array, tolerance: float, limit: int) -> tuple[Array, bool]:
         length = norm(b)
         cg = ConjugateGradients(lambda v: units * model.product(units * v), b / (length or 1.0))
         for p, curvature, _ in cg.moves(tolerance, limit):
-            rayleigh.append(curvature / dot(p, p))
+            quotients.append(curvature / inner(p, p))
             if not curvature > 0:
                 (negative if curvature < 0 else flat).append(units * p)
         return length * units * cg.x, cg.converged
@@ -110,6 +112,7 @@ def _by_conjugate_gradients(model: Model, scale: Array, free: Array) -> Curvatur
     newton, _ = solve(-units * model.g, 1e-4, NEWTON_PRODUCTS)
     inverse_iterate, converged = solve(free * random_like(scale), 0.01 / n**0.5, SEARCH_PRODUCTS)
     flat.append(inverse_iterate)  # H⁻¹b leans toward the flattest directions
+    rayleigh = read(*quotients)
     lowest, highest = min(rayleigh, default=1.0), max(rayleigh, default=1.0)
     is_singular = not (converged and lowest > FLAT * highest)
     stiffness = highest * max_abs(scale / units) ** 2

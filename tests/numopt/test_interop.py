@@ -81,7 +81,7 @@ def fit(torch, module, optimizer, x, y, steps, with_outputs=True):
     return [optimizer.step(closure) for _ in range(steps)]
 
 
-@pytest.mark.parametrize("with_outputs", [True, False], ids=["gauss-newton", "hessian"])
+@pytest.mark.parametrize("with_outputs", [True, False], ids=["named outputs", "loss alone"])
 def test_hessian_free_trains_a_module(torch, with_outputs):
     module, x, y = classifier(torch)
     module.unused, module[0].bias.requires_grad = torch.nn.Parameter(torch.ones(2)), False
@@ -111,6 +111,14 @@ def test_a_step_is_the_damped_gauss_newton_step(torch):
     numopt.interop.torch.HessianFree([w], damping=2.0, weight_decay=0.5).step(closure)
     step = np.linalg.solve(J.T @ J + 2.5 * np.eye(2), -J.T @ r - 0.5 * np.array([1, 0.5]))
     assert_allclose(w.detach(), [1, 0.5] + step, rtol=1e-5)
+
+
+def test_without_a_module_the_exact_hessian_is_used(torch):
+    w = torch.nn.Parameter(torch.tensor([-1.2, 1.0, 0.0], dtype=torch.float64))
+    optimizer = numopt.interop.torch.HessianFree([w])
+    for _ in range(80):
+        optimizer.step(lambda: valley(w))
+    assert_allclose(w.detach(), 1, atol=1e-6)
 
 
 def test_a_state_dict_resumes_exactly(torch):

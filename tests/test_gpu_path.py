@@ -1,0 +1,321 @@
+"""What can be shown about the GPU path without a GPU. With one, the `cupy` cases run too."""
+
+import ast
+import importlib.util
+import sys
+from pathlib import Path
+
+import array_api_strict
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import nn
+import numopt
+from nn.kernels import Stage, cuda, im2col
+from numopt.backend import DeviceAdvice, fused, to_device, to_numpy
+
+ROOT, RNG = Path(__file__).parents[1], np.random.default_rng(0)
+SMALL = nn.Sequential([nn.Conv2D(4), nn.ReLU(), nn.MaxPool2D(), nn.Dense(3)], (6, 6, 1))
+X, Y = RNG.random((64, 6, 6, 1), np.float32), RNG.integers(3, size=64)
+
+
+def far(values):
+    return array_api_strict.asarray(values, device=array_api_strict.Device("device1"))
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """The size of each transfer for which the host would wait for a GPU."""
+    sizes = []
+
+    def count(owner, name, size=lambda array: array.size):
+        original = getattr(owner, name)
+
+        def counted(array, *arguments, **keywords):
+            sizes.append(size(array))
+            return original(array, *arguments, **keywords)
+
+        monkeypatch.setattr(owner, name, counted)
+
+    for name in "bool", "int", "index", "float", "complex", "dlpack":
+        count(type(far(0.0)), f"__{name}__")
+    count(array_api_strict, "nonzero", size=lambda array: 1)  # it waits for the count
+    with array_api_strict.ArrayAPIStrictFlags(boolean_indexing=False):
+        yield sizes
+
+
+def reads_per_iteration(reads, run, short=10, long=30):
+    """What a run costs at its start and its end cancels."""
+    counts = []
+    for iterations in short, long:
+        reads.clear()
+        run(iterations)
+        counts.append(len(reads))
+        assert max(reads) <= 8, "an array crossed to the host"
+    return (counts[1] - counts[0]) / (long - short)
+
+
+D = far(np.geomspace(1, 1e6, 500))
+
+
+@pytest.mark.parametrize("M", [None, lambda v: v / D**0.1], ids=["plain", "preconditioned"])
+def test_cg_reads_once_per_iteration(reads, M):
+    assert reads_per_iteration(reads, lambda k: numopt.cg(lambda v: D * v, D, maxiter=k, M=M)) == 1
+
+
+@pytest.mark.parametrize("method", ["newton-cg", "trust-ncg", "modified-cg"])
+def test_inner_solves_read_once_per_product(reads, method):
+    def run(products):
+        result = numopt.minimize(
+            lambda x: (D * x - 2) @ x / 2,
+            1e3 + 0 * D,
+            method=method,
+            jac=lambda x: D * x - 1,
+            hessp=lambda x, v: D * v,
+            options={"maxiter": 1, "max_products": products, "forcing": 0.0, **extra[method]},
+        )
+        assert result.nhev >= products
+
+    extra = {
+        "newton-cg": {},
+        "trust-ncg": {"initial_trust_radius": 1e9},
+        "modified-cg": {"initial_damping": 1e-12},
+    }
+    assert reads_per_iteration(reads, run) == 1
+
+
+def test_no_vector_crosses_in_a_whole_solve(reads):
+    f = numopt.functions.rastrigin
+    for method in "trust-ncg", "trust-krylov", "l-bfgs-b":
+        assert numopt.minimize(
+            f, D / 1e7, (), method, f.grad, hessp=f.hessp, bounds=[(-1, 1)]
+        ).success
+    assert max(reads) <= 8
+    assert len(reads) < 2000
+
+
+@pytest.mark.parametrize("method", ["kfac", "adam", "nesterov"])
+def test_a_training_step_reads_once(reads, method):
+    def run(steps):
+        nn.train(SMALL, far(X), far(Y), method, steps // 2, batch_size=32, progress=False)
+
+    assert reads_per_iteration(reads, run, 10, 90) == 1
+
+
+@pytest.mark.parametrize("method", ["newton-cg", "hessian-free"])
+def test_training_reads_once_per_product(reads, method, monkeypatch):
+    monkeypatch.setattr("numopt.steps.hessian_free.PROGRESS", 0)
+
+    def run(products):
+        options = {"max_products": products} | ({"forcing": 0.0} if method == "newton-cg" else {})
+        result = nn.train(
+            SMALL,
+            far(X),
+            far(Y),
+            method,
+            1,
+            progress=False,
+            options=options | {"initial_damping": 1e-3},
+        )
+        assert result.history["products"][-1] == products
+
+    assert reads_per_iteration(reads, run, 20, 50) < 1.2  # backtracking adds a value per 30% more
+
+
+@pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (0, [2.5, 9])], ids=["free", "bounded"])
+def test_a_batch_reads_once_per_iteration(reads, monkeypatch, bounds):
+    t, loop, counts = far(np.linspace(0, 4, 20)), numopt.loops.levenberg_marquardt, []
+    y = far(RNG.uniform(1, 3, (50, 1))) * array_api_strict.exp(-t) + far(
+        RNG.normal(0, 0.01, (50, 20))
+    )
+
+    def watched(*arguments, **keywords):
+        states = loop(*arguments, **keywords)
+        yield next(states)
+        for state in states:
+            counts.append(len(reads))
+            yield state
+
+    monkeypatch.setattr(numopt.loops, "levenberg_marquardt", watched)
+    result = numopt.curve_fit_batch(
+        lambda t, a, k: a * array_api_strict.exp(-k * t), t, y, [0.3, 6], bounds=bounds
+    )
+    assert max(reads) <= 8
+    assert len(counts) > 5
+    assert set(np.diff(counts[:6])) == {1}
+    assert to_numpy(result.success).all()
+
+
+STAGES = [
+    ((2, 7, 6, 2), 3, 3, Stage(1, True, 2)),
+    ((2, 5, 4, 3), 2, 2, Stage(2, False, 1)),
+    ((1, 12, 13, 1), 2, 2, Stage(1, True, 2, stride=2, dilation=3)),
+]
+
+
+@pytest.fixture(params=["python", "cupy"])
+def place(request, need_gpu):
+    if request.param == "python":
+        return np.asarray
+    need_gpu()
+    return lambda values: to_device(values, "cuda")
+
+
+@pytest.mark.parametrize(("shape", "size", "filters", "stage"), STAGES)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fused_kernels_match_im2col(place, shape, size, filters, stage, dtype):
+    def draw(*shape):
+        return place(RNG.integers(-2, 3, shape).astype(dtype))  # so sums are exact, and tie often
+
+    x, weights, bias, results = draw(*shape), draw(size, size, shape[3], filters), draw(filters), []
+    other, error = draw(*shape), draw(*im2col.convolve(x, weights, bias, stage)[0].shape)
+    for kernels in im2col, cuda:
+        y, frozen = kernels.convolve(x, weights, bias, stage)
+        products = frozen.apply(other, weights, None), frozen.input_adjoint(weights, error)
+        results.append([y, *products, *frozen.parameter_adjoint(other, error)])
+    for expected, actual in zip(*results, strict=True):
+        assert_array_equal(to_numpy(actual), to_numpy(expected), strict=True)
+
+
+def test_the_fused_vector_update(place):
+    x, y, out = (place(RNG.normal(size=700)) for _ in range(3))
+    fused.launch(fused.axpy_body, 700, place(np.array(3.0)), x, y, out)
+    assert_allclose(to_numpy(out), to_numpy(3 * x + y), atol=1e-15)
+
+
+@pytest.mark.parametrize("kernels", ["im2col", "cuda"])
+def test_cupy_training_resumes_on_the_other_device(tmp_path, need_gpu, monkeypatch, kernels):
+    need_gpu()
+    monkeypatch.setenv("NUMOPT_FUSED", str(int(kernels == "cuda")))
+    settings = {
+        "method": "newton-cg",
+        "checkpoint": tmp_path / "run",
+        "resume": True,
+        "progress": False,
+    }
+    first = nn.train(SMALL, X, Y, epochs=2, device="cuda", kernels=kernels, **settings)
+    assert type(first.x).__module__ == "cupy"
+    expected = nn.train(SMALL, X, Y, "newton-cg", 3, progress=False)
+    assert_allclose(nn.train(SMALL, X, Y, epochs=3, **settings).x, expected.x, atol=1e-3)
+
+
+def test_a_checkpoint_moves_between_devices(tmp_path):
+    settings = {"checkpoint": tmp_path / "run", "resume": True, "progress": False}
+    nn.train(SMALL, far(X), far(Y), epochs=2, **settings)
+    nn.train(SMALL, X, Y, epochs=4, **settings)
+    result = nn.train(SMALL, far(X), far(Y), epochs=6, **settings)
+    assert_allclose(
+        to_numpy(result.x), nn.train(SMALL, X, Y, epochs=6, progress=False).x, atol=1e-3
+    )
+
+
+def test_chunks_follow_the_free_memory(monkeypatch):
+    def chunks(free):
+        monkeypatch.setattr("nn.chunks.free_bytes", lambda x: free)
+        return len(SMALL.chunks(far(X)).slices)
+
+    assert chunks(2**30) == 1 < chunks(2**19) < chunks(2**18)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: numopt.cg(np.eye(2), far([1.0, 2.0])),
+        lambda: numopt.minimize(np.sum, [1.0, 2.0], jac=lambda x: far(x)),
+        lambda: numopt.curve_fit(lambda t, a: a * t, np.arange(3.0), far([1.0, 2, 3])),
+        lambda: numopt.curve_fit_batch(lambda t, a: a * t, np.arange(3.0), far([[1.0, 2, 3]])),
+        lambda: SMALL.predict(far(SMALL.init()), X),
+        lambda: nn.Objective(SMALL, X, far(Y)),
+    ],
+)
+def test_mixing_host_and_device_is_explained(call):
+    with pytest.raises(ValueError, match=r"cupy\.asarray"):
+        call()
+
+
+def test_a_missing_cupy_is_explained(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    with pytest.raises(ModuleNotFoundError, match=r"pip install .*cuda13"):
+        nn.train(SMALL, X, Y, device="cuda")
+
+
+def test_a_missing_driver_and_a_full_memory_are_explained():
+    cupy = pytest.importorskip("cupy")
+    if not has_gpu():
+        with pytest.raises(OSError, match="nvidia-smi"):
+            numopt.minimize_batch(np.sum, [[1.0]], device="cuda")
+    with pytest.raises(MemoryError, match="smaller batch_size"), DeviceAdvice():
+        raise cupy.cuda.memory.OutOfMemoryError(2**40, 0, 0)
+
+
+def has_gpu():
+    try:
+        to_device(0.0, "cuda")
+    except OSError:
+        return False
+    return True
+
+
+def test_every_name_that_is_used_exists_for_cupy():
+    """CuPy has less than the standard, and no GPU is needed to see what."""
+    pytest.importorskip("cupy")
+    xp, missing = importlib.import_module("array_api_compat.cupy"), set()
+    for path in [*(ROOT / "numopt").rglob("*.py"), *(ROOT / "nn").rglob("*.py")]:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            owner = ast.unparse(node.value) if isinstance(node, ast.Attribute) else ""
+            base, is_linalg = owner.removesuffix(".linalg"), owner.endswith(".linalg")
+            is_namespace = base == "xp" or base.endswith("._xp")
+            is_namespace |= (
+                base.startswith("namespace(") and base.count("(") == 1 and base[-1] == ")"
+            )
+            if is_namespace and not hasattr(xp.linalg if is_linalg else xp, node.attr):
+                missing.add(f"{path.name}: {node.attr}")
+    assert not missing
+
+
+@pytest.mark.parametrize("name", [*cuda.Bodies._fields, "axpy"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_fused_kernels_compile_for_sm_90(name, dtype):
+    """Through CuPy's private interfaces, which is why the `cuda-compile` extra pins it."""
+    cupy = pytest.importorskip("cupy")
+    if not importlib.util.find_spec("nvidia"):
+        pytest.skip("needs the cuda-compile extra")
+    from cupyx.jit import _compile, _cuda_types
+
+    shape, size, filters, stage = STAGES[2]
+    body = getattr(cuda.bodies(shape[1:], size, filters, stage), name, fused.axpy_body)
+    kinds = [
+        dtype,
+        np.int32 if name == "spread" else dtype,
+        np.int32 if name in ("pool", "pick") else dtype,
+        dtype,
+    ]
+    arguments = _cuda_types.Scalar(np.int64), *(_cuda_types.CArray(k, 1, True, True) for k in kinds)
+    source = _compile.transpile(
+        fused.kernel_of(body)._func,
+        ['extern "C"', "__global__"],
+        "cuda",
+        arguments,
+        _cuda_types.void,
+    ).code
+    own = Path(cupy.__file__).parent / "_core" / "include"
+    folders = [
+        own,
+        *(own / "cupy" / "_cccl").glob("*"),
+        *Path(importlib.import_module("nvidia").__path__[0]).glob("*/include"),
+    ]
+    headers = "".join(
+        f"#include <cupy/{header}.cuh>\n" for header in ("complex", "carray", "atomics")
+    )
+    options = (
+        "-arch=sm_90",
+        "--std=c++17",
+        "--device-as-default-execution-space",
+        *(f"-I{f}" for f in folders),
+    )
+    binary, _ = cupy.cuda.compiler._NVRTCProgram(
+        headers + source, "kernel.cu", method="cubin"
+    ).compile(options)
+    assert binary.startswith(b"\x7fELF")
+    assert dtype is np.float32 or "float " not in source  # a literal would lose precision silently
