@@ -46,7 +46,7 @@ def rounds(x: Array, most: int, on_device: int) -> range:
 
 
 def read(*scalars: Scalar) -> list[float]:
-    """Floats, and 0-d floating arrays of one device, as floats. The host waits once for them all."""
+    """Floats, and 0-d arrays of one device, as floats. The host waits once for them all."""
     remote = [s for s in scalars if not isinstance(s, float | int | np.generic | np.ndarray)]
     if not remote:
         return [float(s) for s in scalars]
