@@ -93,6 +93,7 @@ class Objective:
             )
         self._chunks = net.chunks(self.x)
         self._rows: Array = None  # of x, in a subset
+        self.prepare: Callable[[Array], Array] | None = None  # applied to each chunk of x
         is_float = namespace(self.x).isdtype(self.x.dtype, "real floating")
         if is_float and not all(all_finite(self.x[chunk, ...]) for chunk in self._chunks.slices):
             raise ValueError("x must be finite, but it holds NaN or infinity")
@@ -186,7 +187,9 @@ class Objective:
 
     def _forward(self, parameters: Parameters, i: int) -> tuple[Pass, Loss]:
         xp, rows = namespace(self.x), self._rows_of(i)
-        forward = self.net.forward(parameters, take_rows(self.x, rows), self._kernels)
+        x = take_rows(self.x, rows)
+        x = self.prepare(xp.astype(x, xp.float64)) if self.prepare else x
+        forward = self.net.forward(parameters, x, self._kernels)
         z = xp.reshape(forward.output, (forward.output.shape[0], -1))
         return forward, self.loss(z, self.targets.rows(rows, z))
 

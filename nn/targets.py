@@ -32,6 +32,7 @@ class Targets:
     is_labels: bool
     is_classes: bool  # labels, or rows of probabilities
     classes: tuple[Any, ...] | None = None  # the name of each output, unless that is its index
+    is_pixels: bool = False  # bytes that stand for [0, 1], as those of an input do
 
     def rows(self, chunk: slice | Array, z: Array) -> Array:
         """Some targets, with the shape and the precision of the outputs z."""
@@ -39,11 +40,7 @@ class Targets:
         if self.is_labels:
             return xp.astype(values[:, None] == xp.arange(self.outputs, device=z.device), z.dtype)
         rows = xp.reshape(xp.astype(values, z.dtype, copy=False), z.shape)
-        return (
-            rows / 255
-            if values.dtype == xp.uint8 and not self.is_classes and self.outputs > 1
-            else rows
-        )
+        return rows / 255 if self.is_pixels else rows
 
     def hits(self, chunk: slice | Array, z: Array) -> Array:
         """How many of the outputs z are largest at their class."""
@@ -81,7 +78,10 @@ def targets(y: Any, x: Array, outputs: int, classes: Sequence[Any] | None = None
         if not all_finite(rows):
             raise ValueError("y must be finite, but it holds NaN or infinity")
         is_classes = is_classes and xp.min(rows) >= 0 and max_abs(xp.sum(rows, axis=1) - 1) < 1e-3
-    return Targets(y, outputs, False, bool(is_classes), None if classes is None else tuple(classes))
+    is_like_x = x.dtype == xp.uint8 and width == math.prod(x.shape[1:])
+    is_pixels = y.dtype == xp.uint8 and not is_classes and (y.ndim > 2 or is_like_x)
+    names = None if classes is None else tuple(classes)
+    return Targets(y, outputs, False, bool(is_classes), names, bool(is_pixels))
 
 
 def _indices(y: Array, classes: int) -> Array:

@@ -83,6 +83,7 @@ def identity(
         "validation data": validation and [len(validation), _checksum(validation.x)],
         "loss": objective.loss.__name__,
         "l2": objective.l2,
+        "standardising of the inputs": True if objective.prepare else None,
         "seed": seed,
         "first weights": _checksum(w),
         "method": [stage.trainer.name for stage in stages],

@@ -10,6 +10,7 @@ import numpy as np
 from nn.objective import Objective
 from nn.training.schedule import Stage
 from nn.training.trainer import Turn
+from nn.training.units import Units
 from nn.trees import Tree
 from numopt import State
 from numopt.backend import Array, inner, read
@@ -46,7 +47,11 @@ class Session:
         seed: int,
         validation: Objective | None,
         patience: int | None,
+        units: Units | None,
     ) -> None:
+        for part in filter(None, (objective, validation)):
+            part.prepare = units.standardised if units else None
+        self._units = units
         self._objective, self._stages, self._seed = objective, stages, seed
         self._validation, self._patience = validation, patience
         self._order = lru_cache(1)(self._shuffled)
@@ -70,7 +75,8 @@ class Session:
     def weights(self) -> Array:
         """What training would return now."""
         best = self.position.best
-        return best["w"] if best and self._patience is not None else self.position.average
+        w = best["w"] if best and self._patience is not None else self.position.average
+        return self._units.absorbed(self._objective, w) if self._units else w
 
     def __iter__(self) -> Iterator[tuple[Position, State, dict[str, Any]]]:
         """Each step's position with its record. The caller makes it the session's `position`."""

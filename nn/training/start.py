@@ -6,7 +6,7 @@ from nn.layers import Conv2D, Dense
 from nn.objective import Objective
 from numopt.backend import Array, all_finite, copy, namespace, to_numpy
 
-EXAMPLES = 1000  # that the mean and the spread of the targets are taken from
+EXAMPLES = 1000  # that the mean and the spread of the data are taken from
 
 
 def first_weights(objective: Objective, w0: Array | None, seed: int, is_quiet: bool) -> Array:
@@ -33,9 +33,14 @@ def target_moments(objective: Objective) -> tuple[Array, float] | None:
     net, last, xp = objective.net, objective.net.layers[-1], namespace(objective.x)
     if objective.targets.is_classes or not isinstance(last, Dense | Conv2D):
         return None
-    count = objective.x.shape[0]
-    rows = np.linspace(0, count - 1, min(count, EXAMPLES)).astype(np.int64)
-    z = xp.zeros((len(rows), net.outputs), dtype=xp.float64, device=objective.x.device)
-    y = to_numpy(objective.targets.rows(xp.asarray(rows, device=z.device), z))
+    rows = some_rows(objective.x)
+    z = xp.zeros((rows.shape[0], net.outputs), dtype=xp.float64, device=rows.device)
+    y = to_numpy(objective.targets.rows(rows, z))
     y = y.reshape(-1, net.output_shape[-1])
     return y.mean(axis=0), float(y.var(axis=0).mean() or np.mean(y * y) or 1.0)
+
+
+def some_rows(x: Array) -> Array:
+    """The indices of examples from all over the data."""
+    rows = np.linspace(0, x.shape[0] - 1, min(x.shape[0], EXAMPLES)).astype(np.int64)
+    return namespace(x).asarray(rows, device=x.device)

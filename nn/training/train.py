@@ -19,6 +19,7 @@ from nn.training.checkpoint import Checkpoint, identity
 from nn.training.schedule import MethodChoice, stages
 from nn.training.session import Session
 from nn.training.start import first_weights
+from nn.training.units import awkward_units
 from numopt import OptimizeResult, OptimizeWarning
 from numopt.backend import Array, copy
 from numopt.observers import History, Progress
@@ -116,12 +117,14 @@ def train(
         Objective(net, x, y, loss, 0.0, kernels, classes, device), validation, seed, kernels, device
     )
     plan = stages(method, epochs, options, batch_size, sample_size, len(objective))
+    # Weights or a penalty of the user's own are meant for the inputs as they are.
+    units = awkward_units(objective) if w0 is None and not l2 else None
     l2 = _default_l2(objective, plan[0].trainer.name) if l2 is None else l2
     check_range("l2", l2, 0)
     objective.l2 = float(l2)
     w = first_weights(objective, w0, seed, is_quiet=plan[0].trainer.is_averaged)
 
-    session, history = Session(objective, plan, seed, held_out, patience), History()
+    session, history = Session(objective, plan, seed, held_out, patience, units), History()
     file = None
     if checkpoint is not None:
         run = identity(objective, held_out, plan, seed, w)

@@ -18,9 +18,11 @@ from numopt.backend import (
     is_well_conditioned,
     namespace,
     plus_diagonal,
+    scale_columns,
     svd,
 )
 from numopt.objectives import SumOfSquares
+from numopt.objectives.base import typical_sizes
 
 MOST_INFLATION = 1e5  # of variances by correlation, beyond which forward differences are too rough
 LEAST_PIVOT = 1e-7  # down to this, inverting JᵀJ keeps nine digits
@@ -76,6 +78,9 @@ def error_bars(
     """The covariance at the end of a run, the degrees of freedom, and the undetermined."""
     xp, box, J = namespace(x), objective.box, objective.reweighted_jacobian(x)
     fixed, (_, _, norms, _, error) = box.lower == box.upper if box else None, objective.jacobian(x)
+    if not (known := objective.jacobians.known).data:  # zeros are fitted by a model that fades away
+        effects = norms * typical_sizes(objective.x0, box)
+        J = scale_columns(J, xp.astype(effects > epsilon(x) * known.start, x.dtype))
     matrix, rank, undetermined = covariance(J, x, fixed, error)
     if objective.jacobians.order == 1 and not dot(diagonal(matrix), norms * norms) < MOST_INFLATION:
         objective.best_gradient(x, cost, None)  # which makes the differences central

@@ -63,6 +63,29 @@ def test_regression_in_any_units(unit):
     assert "accuracy" not in result.history
 
 
+def test_features_in_any_units():
+    z = np.random.default_rng(0).normal(size=(1000, 3))
+    x, y, net = z * [1e-3, 1, 1e4] + [0, 500, 0], z[:, 0] + z[:, 1] ** 2, nn.mlp(3, 1, (32, 32))
+    result = nn.train(net, x, y, validation=0.1, progress=False)
+    assert np.std(net.predict(result.x, x)[:, 0] - y) < 0.1 * np.std(y)
+
+
+@pytest.mark.parametrize("unit", [1e-3, 255.0])
+def test_pixels_in_any_units(digits, unit):
+    result = nn.train(SMALL, unit * digits.x_train, digits.y_train, epochs=9, progress=False)
+    expected = nn.train(SMALL, *digits[:2], epochs=9, progress=False)
+    outputs = (
+        SMALL.predict(result.x, unit * digits.x_test),
+        SMALL.predict(expected.x, digits.x_test),
+    )
+    assert np.mean(outputs[0].argmax(axis=1) == outputs[1].argmax(axis=1)) > 0.98
+
+
+def test_small_counts_as_targets_are_not_pixels():
+    f = nn.Objective(nn.Sequential([nn.Dense(2)], 1), [[0.0]], np.uint8([[3, 4]]))
+    assert f.value(np.zeros(4)) == 25
+
+
 def test_a_linear_autoencoder_finds_the_principal_components(digits):
     x, net = digits.x_train, nn.Sequential([nn.Dense(5), nn.Dense(64)], (8, 8))
     best = np.sum(np.linalg.eigvalsh(np.cov(x.reshape(-1, 64).T, bias=True))[:-5])

@@ -260,6 +260,11 @@ def test_undetermined_parameters_are_named_and_spare_the_others(method, noise, m
     assert_allclose([p[2], cov[2, 2]], [level, expected[1, 1]], rtol=1e-5, atol=1e-14)
 
 
+def test_zeros_do_not_determine_a_rate():
+    with pytest.warns(OptimizeWarning, match=r"do not determine k\.$"):
+        assert abs(curve_fit(lambda t, a, k: a * np.exp(-k * t), T, 0 * T)[0][0]) < 1e-15
+
+
 def test_as_many_points_as_parameters():
     with pytest.warns(OptimizeWarning, match="no points are left"):
         assert np.isinf(curve_fit(line, [0, 1], [1, 3])[1]).all()
