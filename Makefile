@@ -3,6 +3,8 @@ PYTHON ?= python3
 CUDA ?= cuda13
 VENV := .venv
 BIN := $(VENV)/bin
+# Otherwise glibc returns freed memory at every step, and page faults slow PyTorch by up to half.
+KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=2000000000 MALLOC_MMAP_THRESHOLD_=2000000000
 
 .PHONY: demo test test-gpu lint bench bench-training bench-cutest bench-gpu clean
 
@@ -24,10 +26,10 @@ bench: $(VENV)/has-bench
 	$(BIN)/python benchmarks/gauss_newton_product.py
 	$(BIN)/python benchmarks/solvers.py
 	$(BIN)/python benchmarks/fitting.py
-	$(BIN)/python benchmarks/passes.py
+	$(KEEP_MEMORY) $(BIN)/python benchmarks/passes.py
 
 bench-training: $(VENV)/has-bench
-	$(BIN)/python benchmarks/training.py
+	$(KEEP_MEMORY) $(BIN)/python benchmarks/training.py
 
 bench-cutest: $(VENV)/has-bench
 	$(BIN)/python benchmarks/cutest.py

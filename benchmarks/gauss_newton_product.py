@@ -11,7 +11,8 @@ from timing import median_seconds, processor
 from torch_peer import TorchProduct
 
 import nn
-from nn.architectures import ARCHITECTURES
+
+NETS = {"cnn4": nn.cnn4, "cnn7": nn.cnn7}
 
 # In float32, rounding flips a few near-ties in pooling and ReLU differently on each side.
 AGREEMENT = {np.float32: 5e-3, np.float64: 1e-10}
@@ -44,7 +45,7 @@ def disagreement(ours: np.ndarray, peer: TorchProduct, v: np.ndarray) -> float:
 
 def compare(name: str, shape: tuple[int, int, int], count: int, rounds: int) -> str:
     """One row of the table."""
-    rng, net = np.random.default_rng(count), ARCHITECTURES[name](shape, 10)
+    rng, net = np.random.default_rng(count), NETS[name](shape, 10)
     x, y = rng.random((count, *shape), np.float32), rng.integers(10, size=count)
     w, v = net.init(seed=count), rng.standard_normal(net.size, np.float32)
 
@@ -65,7 +66,7 @@ def compare(name: str, shape: tuple[int, int, int], count: int, rounds: int) -> 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nets", nargs="+", choices=ARCHITECTURES, default=list(ARCHITECTURES))
+    parser.add_argument("--nets", nargs="+", choices=NETS, default=list(NETS))
     parser.add_argument("--images", nargs="+", type=int, default=[100, 300, 1000])
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()

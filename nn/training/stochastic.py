@@ -14,6 +14,7 @@ from numopt.models import Model
 from numopt.options import configure
 
 EARLY_STEPS = 0, 1, 2, 4, 6, 9, 12, 16, 20, 24, 28, 32, 50, 55, 60  # while the factors change fast
+SOON = 250  # steps. Data that take longer to repeat are too many to memorise
 FACTOR_DECAY = 0.92
 
 
@@ -55,13 +56,14 @@ def _trust(turn: Turn, memory: Tree, loss: Scalar) -> tuple[Scalar, Tree]:
 
     The factors leave out how layers and pixels correlate, so a step can be far longer than it
     seems, and kill the ReLUs. The region therefore starts small, and shrinks when the loss jumps.
-    It grows once examples repeat, when the noise of longer steps keeps them from being memorised.
+    It grows if examples repeat soon, when the noise of longer steps keeps them from being memorised.
     """
     usual, caution = memory.get("loss", loss), memory.get("caution", 0 * loss + 1 / 4)
     is_in_nats = turn.batch.loss.is_in_nats
     has_jumped = loss > (1.1 * usual + 0.25 if is_in_nats else 2 * usual)
     caution = where(has_jumped, larger(caution / 3, 1 / 100), smaller(1.1 * caution, 1.0))
-    boldness = max(1.0, min(turn.epoch, memory["steps"] / 100, 3.0))
+    repeats = turn.epoch * min(1.0, SOON / max(memory["steps"], 1))
+    boldness = max(1.0, min(repeats, memory["steps"] / 100, 3.0))
     unit = 1.0 if is_in_nats else loss  # the variance of a Gaussian is what is left to explain
     memory = memory | {"loss": usual + (loss - usual) / 5, "caution": caution}
     return turn.options["trust"] * caution * boldness * unit, memory

@@ -156,17 +156,15 @@ def _fit(
     x0, box = _start(f, p0, bounds, data.y)
     model, n = _at_data(f, data.x), x0.shape[0]
     if data.y.shape == (1,):  # one number stands for as many as the model returns
-        y = data.y + namespace(x0).zeros_like(
-            namespace(x0).reshape(like(model(copy(x0)), x0), (-1,))
-        )
-        data = observations(data.x, y, data.sigma, False, None)
+        zeros = namespace(x0).zeros_like(like(model(copy(x0)), x0))
+        data = observations(data.x, data.y + zeros, data.sigma, False, None)
     if data.y.shape[0] < n and box is None and method in (None, "lm"):
         raise TypeError(f"{n} parameters cannot be fitted to {data.y.shape[0]} data points")
     settings, max_calls = _settings(method, box, kwargs)
     residuals = Residuals(model, x0, data.y, data.whiten)
-    if max_calls > 2 * n + 4 and _is_out_of_scale(
-        residuals, shows_units=p0 is not None and any_of(x0 != 1)
-    ):
+    shows_units = p0 is not None and any_of(x0 != 1)
+    has_outliers = shows_units and settings.loss != "linear"  # they may dwarf a good start
+    if max_calls > 2 * n + 4 and not has_outliers and _is_out_of_scale(residuals, shows_units):
         bare = Residuals(model, x0, 0 * data.y)
         with np.errstate(all="ignore"):
             x0 = in_units_of_data(bare, x0, data.y, box)
@@ -253,10 +251,8 @@ def _settings(
     """The settings of `least_squares`, from those of MINPACK too; and the cap on all calls."""
     if "args" in kwargs:
         raise ValueError("curve_fit takes no args; bind them with a lambda or functools.partial")
-    max_calls, given = (
-        math.inf,
-        {k: v for k, v in kwargs.items() if k not in ("col_deriv", "factor")},
-    )
+    given = {k: v for k, v in kwargs.items() if k not in ("col_deriv", "factor")}
+    max_calls = math.inf
     if maxfev := given.pop("maxfev", None):
         check_range("maxfev", maxfev, 1)
         counts_differences = method == "lm" or (method is None and box is None)

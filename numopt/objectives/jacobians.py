@@ -127,11 +127,9 @@ class Grouped(Differenced):
     def at(self, x: Array, r: Array, sizes: Array) -> tuple[Operator, Array]:
         if self.order == 2:
             (near, a), (far, b) = stencils.two_points(x, self._central, self._box)
-            secants, i = (
-                (self._secants(x, r, near, a), self._secants(x, r, far, b)),
-                self._pattern.indices,
-            )
-            return self._matrix(stencils.parabola(*secants, a[i], b[i])[0], r)
+            secants = self._secants(x, r, near, a), self._secants(x, r, far, b)
+            columns = self._pattern.indices
+            return self._matrix(stencils.parabola(*secants, a[columns], b[columns])[0], r)
         steps = self.known.precision**0.5 * sizes
         steps = steps if self._relative_step is None else self._own_steps(x, sizes)
         return self._matrix(self._secants(x, r, *stencils.one_point(x, steps, self._box)), r)

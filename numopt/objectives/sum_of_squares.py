@@ -23,6 +23,7 @@ from numopt.objectives.residuals import Residuals
 from numopt.stencils import natural_sizes, plausible_sizes
 
 SMALL = 30  # variables up to which a Jacobian of any form is treated as dense
+DENSE_ENTRIES = 2**24  # unless it would then have more than these
 
 
 class SumOfSquares(Objective):
@@ -47,6 +48,8 @@ class SumOfSquares(Objective):
         self.precision, self.nfev = residuals.precision, 1
         self.last_stride = self.precision**0.2
         self._evaluated = self._earlier = x0, residuals.first
+        is_dense = type(jacobians) is Differenced
+        self.fits_densely = is_dense or residuals.first.shape[0] * x0.shape[0] <= DENSE_ENTRIES
         self._expanded: Array = None  # the point that `_linear` belongs to
         self._linear: Linearisation
         self._expansion: tuple[Array, ...] = (None,)  # x, g and H
@@ -114,7 +117,7 @@ class SumOfSquares(Objective):
     def linearised(self, x: Array) -> Linearisation:
         """r and J, weighted so that ½‖r + Jp‖² has the gradient of the loss, and lies above it."""
         linear = self.jacobian(x)
-        if not is_array(linear.J) and x.shape[0] <= SMALL:
+        if not is_array(linear.J) and x.shape[0] <= SMALL and self.fits_densely:
             linear = linear._replace(J=as_matrix(linear.J, x))
         if self.loss is None:
             return linear

@@ -37,7 +37,8 @@ class FitJudge(Judge):
     def __init__(self, objective: SumOfSquares, tolerance: Tolerance | None, hastens: bool) -> None:
         super().__init__(objective, tolerance)
         self._fit, self._last_value, self._hastens = objective, math.inf, hastens and not tolerance
-        self._is_small = forms_hessian(objective.x0.shape[0], objective.derivative_error)
+        n, error = objective.x0.shape[0], objective.derivative_error
+        self._is_small = forms_hessian(n, error) and objective.fits_densely
         self._certified: tuple[Array, Outcome] = (None, outcome.MINIMUM)
         self._fresh_starts = math.inf if objective.jacobians.known.data else FRESH_STARTS
         self._forget_refusals()

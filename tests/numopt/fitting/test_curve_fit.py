@@ -78,6 +78,12 @@ def test_robust_losses_match_scipy(loss):
     )
 
 
+def test_a_huge_outlier_does_not_spoil_a_good_start():
+    y = np.where(np.arange(30) == 9, 1e9, Y)
+    p, _ = curve_fit(decay, T, y, [4, 1.4, 0.5], loss="cauchy", f_scale=0.1)
+    assert_allclose(p, [4, 1.5, 0.5], atol=0.1)
+
+
 @given(exponents=st.lists(st.integers(-30, 30), min_size=2, max_size=2), bounded=st.booleans())
 def test_units_change_nothing(exponents, bounded):
     volt, second = 10.0 ** np.array(exponents)
