@@ -56,7 +56,7 @@ def _trust(turn: Turn, memory: Tree, loss: Scalar) -> tuple[Scalar, Tree]:
 
     The factors leave out how layers and pixels correlate, so a step can be far longer than it
     seems, and kill the ReLUs. The region therefore starts small, and shrinks when the loss jumps.
-    It grows if examples repeat soon, when the noise of longer steps keeps them from being memorised.
+    It grows if examples repeat soon: the noise of longer steps keeps them from being memorised.
     """
     usual, caution = memory.get("loss", loss), memory.get("caution", 0 * loss + 1 / 4)
     is_in_nats = turn.batch.loss.is_in_nats
