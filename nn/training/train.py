@@ -24,9 +24,8 @@ from numopt import OptimizeResult, OptimizeWarning
 from numopt.backend import Array, copy
 from numopt.observers import History, Progress
 from numopt.options import check_count, check_range
-from numopt.verdict import Outcome, Status
+from numopt.verdict import STOPPED, Outcome, Status
 
-STOPPED = Outcome(Status.STOPPED, "Stopped: the callback raised StopIteration.")
 INTERRUPTED = Outcome(Status.STOPPED, "Interrupted. x holds the weights so far.")
 
 

@@ -147,6 +147,12 @@ def _print_iteration(state: State) -> None:
         print(f"{state.nit:>9} {state.fun:>16.9e} {step:>10} {max_abs(state.jac):>10.2e}")
 
 
+def optimality(state: State, box: Box | None) -> float:
+    """The largest entry of the gradient, leaving out those whose descent a bound blocks."""
+    g = state.jac
+    return max_abs(namespace(g).where(box.blocks(state.x, -g), 0.0, g) if box else g)
+
+
 def _tolerance(settings: Settings, box: Box | None) -> Tolerance | None:
     ftol, xtol, gtol = settings.ftol, settings.xtol, settings.gtol
     if ftol is None and xtol is None and gtol is None:
@@ -155,11 +161,7 @@ def _tolerance(settings: Settings, box: Box | None) -> Tolerance | None:
         check_range(name, value or 0, 0)
 
     def met(previous: State | None, state: State) -> str | None:
-        g = state.jac
-        if (
-            gtol
-            and max_abs(namespace(g).where(box.blocks(state.x, -g), 0.0, g) if box else g) < gtol
-        ):
+        if gtol and optimality(state, box) < gtol:
             return "gtol"
         if previous is None:
             return None

@@ -7,8 +7,8 @@ from typing import Any
 from scipy.optimize import OptimizeResult
 
 from numopt.api import arguments
-from numopt.api.fit_run import Settings, solve, status_code
-from numopt.backend import Array, all_finite, copy, max_abs, namespace
+from numopt.api.fit_run import Settings, optimality, solve, status_code
+from numopt.backend import Array, all_finite, copy, namespace
 from numopt.objectives import Residuals, SumOfSquares
 from numopt.observers import observer_for
 from numopt.state import State
@@ -124,7 +124,7 @@ def least_squares(
     result.update(
         jac=objective.reweighted_jacobian(x),
         grad=g,
-        optimality=max_abs(xp.where(box.blocks(x, -g), 0.0, g) if box else g),
+        optimality=optimality(state, box),
         active_mask=xp.where(at_lower, -1, xp.astype(at_upper, xp.int64)),
         njev=objective.njev,
         success=outcome.status == Status.CONVERGED,

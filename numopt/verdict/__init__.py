@@ -2,6 +2,6 @@
 
 from numopt.verdict.fit_judge import FitJudge
 from numopt.verdict.judge import Judge, Tolerance
-from numopt.verdict.outcome import Outcome, Status
+from numopt.verdict.outcome import STOPPED, Outcome, Status
 
-__all__ = ["FitJudge", "Judge", "Outcome", "Status", "Tolerance"]
+__all__ = ["STOPPED", "FitJudge", "Judge", "Outcome", "Status", "Tolerance"]
