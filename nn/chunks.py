@@ -1,15 +1,17 @@
 """Working through a data set in chunks, so that memory stays bounded and every core has work."""
 
+import operator
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any, TypeVar
 
-from numopt.backend import Array, DeviceAdvice, free_bytes, is_numpy, namespace, reuse_freed_memory
+from nn.trees import Tree, tree_map
+from numopt.backend import Array, DeviceAdvice, free_bytes, is_numpy, namespace
 
 T = TypeVar("T")
 
@@ -43,17 +45,13 @@ class Chunks:
             self.threads = 1
         if leave_to_blas and not _limits:
             self.threads = 1
-        reuse_freed_memory()
         rounds = -(-count // (max(largest, 1) * self.threads))
         self.slices = even_slices(count, min(rounds * self.threads, count))
 
-    def sum(self, term: Callable[[int], Sequence[Array]]) -> list[Array]:
+    def sum(self, term: Callable[[int], Tree]) -> Tree:
         """The elementwise total of ``term(i)`` over the chunks. It may overwrite the terms."""
 
-        def share(indices: range) -> list[Array]:
-            return _total(term(i) for i in indices)
-
-        return _total(iter(self._in_parallel(share)))
+        return _total(self._in_parallel(lambda indices: _total(map(term, indices))))
 
     def map(self, function: Callable[[int], T]) -> list[T]:
         """``function(i)`` for each chunk, in order."""
@@ -95,12 +93,8 @@ def take_rows(array: Array, rows: slice | Array) -> Array:
     return namespace(array).take(array, rows, axis=0)
 
 
-def _total(terms: Iterator[Sequence[Array]]) -> list[Array]:
-    total = list(next(terms))
-    for term in terms:
-        for i, part in enumerate(term):
-            total[i] += part
-    return total
+def _total(terms: Iterable[Tree]) -> Tree:
+    return reduce(partial(tree_map, operator.iadd), terms)
 
 
 @cache

@@ -11,7 +11,7 @@ from nn.losses import CrossEntropy, Loss, SquaredError, loss_class
 from nn.network import Sequential
 from nn.passes import Parameters, Pass
 from nn.targets import targets
-from nn.trees import flatten
+from nn.trees import Tree, flatten
 from numopt.backend import (
     Array,
     Scalar,
@@ -165,6 +165,11 @@ class Objective:
         """``function(forward pass, loss, index)`` for each chunk of the data."""
         parameters = self.net.by_layer(self.net.check_weights(w, self.x))
         return self._chunks.map(lambda i: function(*self._forward(parameters, i), i))
+
+    def sum_by_chunk(self, w: Array, function: Callable[[Pass, Loss, int], Tree]) -> Tree:
+        """The sum of what `by_chunk` lists, added up as it comes so that memory stays bounded."""
+        parameters = self.net.by_layer(self.net.check_weights(w, self.x))
+        return self._chunks.sum(lambda i: function(*self._forward(parameters, i), i))
 
     def _operator(self, w: Array, of_chunk: ChunkProduct) -> "Curvature":
         """All products at one w share the forward passes, as far as they fit in the cache."""

@@ -15,7 +15,7 @@ from nn.losses import Loss
 from nn.network import Sequential
 from nn.objective import Objective
 from nn.passes import Pass
-from nn.trees import Tree, flatten, tree_map
+from nn.trees import Tree, flatten
 from numopt.backend import Array, Scalar, diagonal, invert_definite, like, namespace, plus_diagonal
 
 PATCHES = 32  # of each image, that its layer's input factor is estimated from
@@ -43,7 +43,7 @@ def estimate_factors(sample: Objective, w: Array, rng: np.random.Generator) -> T
                 factors[str(i)] = {"diagonal": [g * g / len(sample) for g in gradients]}
         return factors
 
-    return tree_map(lambda *parts: sum(parts[1:], parts[0]), *sample.by_chunk(w, of_chunk))
+    return sample.sum_by_chunk(w, of_chunk)
 
 
 def invert_factors(factors: Tree, damping: float, variance: float = 1.0) -> Tree:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nn.objective import Objective
 from nn.training.schedule import Stage
-from nn.training.trainer import Turn
+from nn.training.trainer import StepContext
 from nn.training.units import Units
 from nn.trees import Tree
 from numopt import State
@@ -91,8 +91,8 @@ class Session:
                 return
             stage = self._stages[at.stage]
             rng = np.random.default_rng([self._seed, 1, at.nit])
-            batch, is_whole = self._batch(at.stage, at.steps), stage.batches == 1
-            turn = Turn(
+            batch, is_full_batch = self._batch(at.stage, at.steps), stage.batches == 1
+            context = StepContext(
                 at.w,
                 batch,
                 at.memory,
@@ -100,10 +100,10 @@ class Session:
                 stage.options,
                 stage.sample_size,
                 at.steps / stage.batches,
-                is_whole,
+                is_full_batch,
             )
             with np.errstate(all="ignore"):  # an overflow is reported as divergence
-                state, accuracy, memory, stall = stage.trainer.take(turn)
+                state, accuracy, memory, stall = stage.trainer.step(context)
                 g, w = 0 * state.x[:1] if state.jac is None else state.jac, state.x
                 loss, accuracy, slope, size = read(state.fun, accuracy, inner(g, g), inner(w, w))
             if self._is_sound(loss):

@@ -6,7 +6,7 @@ from typing import Any
 
 from nn.training.kronecker import estimate_factors, invert_factors, precondition
 from nn.training.start import target_moments
-from nn.training.trainer import Taken, Turn, recall, remembered, sample_of
+from nn.training.trainer import StepContext, StepResult, sample_of, state_of, with_state
 from nn.trees import Tree, tree_map
 from numopt import State, steps
 from numopt.backend import Scalar, larger, namespace, smaller, where
@@ -18,40 +18,42 @@ SOON = 250  # steps. Data that take longer to repeat are too many to memorise
 FACTOR_DECAY = 0.92
 
 
-def first_order(make_rule: Callable[..., Any], turn: Turn) -> Taken:
+def first_order(make_rule: Callable[..., Any], context: StepContext) -> StepResult:
     """w ← w + rule(g)."""
-    rule = recall(configure(make_rule, turn.options), turn.memory)
-    ahead = turn.w + rule.look_ahead() if isinstance(rule, steps.Nesterov) else turn.w
-    f, g, accuracy = turn.batch.measure_lazily(ahead)
-    return Taken(State(turn.w + rule(g), f, g), accuracy, {"step": remembered(rule)})
+    rule = with_state(configure(make_rule, context.options), context.memory)
+    ahead = context.w + rule.look_ahead() if isinstance(rule, steps.Nesterov) else context.w
+    f, g, accuracy = context.batch.measure_lazily(ahead)
+    return StepResult(State(context.w + rule(g), f, g), accuracy, {"step": state_of(rule)})
 
 
-def kfac(turn: Turn) -> Taken:
+def kfac(context: StepContext) -> StepResult:
     """A natural-gradient step with Kronecker factors, which are refreshed only now and then."""
-    w, batch, memory = turn.w, turn.batch, _with_fresh_factors(turn)
+    w, batch, memory = context.w, context.batch, _with_fresh_factors(context)
     f, g, accuracy = batch.measure_lazily(w)
     preconditioner = partial(precondition, memory["inverses"], batch.net)
     model = Model(g, partial(batch.gauss_newton, w), w, lambda _: preconditioner)
-    trust, memory = _trust(turn, memory, abs(namespace(w).astype(f, w.dtype)))
+    trust, memory = _trust(context, memory, abs(namespace(w).astype(f, w.dtype)))
     step = steps.natural_gradient(model, radius=trust**0.5)
-    return Taken(State(w + step.p, f, g, step), accuracy, memory | {"steps": memory["steps"] + 1})
+    return StepResult(
+        State(w + step.p, f, g, step), accuracy, memory | {"steps": memory["steps"] + 1}
+    )
 
 
-def _with_fresh_factors(turn: Turn) -> Tree:
-    memory, every = {"steps": 0, **turn.memory}, turn.options["factor_interval"]
+def _with_fresh_factors(context: StepContext) -> Tree:
+    memory, every = {"steps": 0, **context.memory}, context.options["factor_interval"]
     if (k := memory["steps"]) == 0:
-        memory["variance"] = (target_moments(turn.batch) or (None, 1.0))[1]
+        memory["variance"] = (target_moments(context.batch) or (None, 1.0))[1]
     if k in EARLY_STEPS or k % every == 0:
-        fresh = estimate_factors(sample_of(turn, turn.sample_size), turn.w, turn.rng)
+        fresh = estimate_factors(sample_of(context, context.sample_size), context.w, context.rng)
         share, older = max(1 - FACTOR_DECAY, 1 / (2 + k / 10)), memory.get("factors", fresh)
         memory["factors"] = tree_map(lambda old, new: old + share * (new - old), older, fresh)
     if k in EARLY_STEPS[::2] or k % (2 * every) == 0:
-        damping = max(turn.options["damping"], turn.batch.l2)
+        damping = max(context.options["damping"], context.batch.l2)
         memory["inverses"] = invert_factors(memory["factors"], damping, memory["variance"])
     return memory
 
 
-def _trust(turn: Turn, memory: Tree, loss: Scalar) -> tuple[Scalar, Tree]:
+def _trust(context: StepContext, memory: Tree, loss: Scalar) -> tuple[Scalar, Tree]:
     """The most pᵀFp of this step.
 
     The factors leave out how layers and pixels correlate, so a step can be far longer than it
@@ -59,11 +61,11 @@ def _trust(turn: Turn, memory: Tree, loss: Scalar) -> tuple[Scalar, Tree]:
     It grows if examples repeat soon: the noise of longer steps keeps them from being memorised.
     """
     usual, caution = memory.get("loss", loss), memory.get("caution", 0 * loss + 1 / 4)
-    is_in_nats = turn.batch.loss.is_in_nats
+    is_in_nats = context.batch.loss.is_in_nats
     has_jumped = loss > (1.1 * usual + 0.25 if is_in_nats else 2 * usual)
     caution = where(has_jumped, larger(caution / 3, 1 / 100), smaller(1.1 * caution, 1.0))
-    repeats = turn.epoch * min(1.0, SOON / max(memory["steps"], 1))
+    repeats = context.epoch * min(1.0, SOON / max(memory["steps"], 1))
     boldness = max(1.0, min(repeats, memory["steps"] / 100, 3.0))
     unit = 1.0 if is_in_nats else loss  # the variance of a Gaussian is what is left to explain
     memory = memory | {"loss": usual + (loss - usual) / 5, "caution": caution}
-    return turn.options["trust"] * caution * boldness * unit, memory
+    return context.options["trust"] * caution * boldness * unit, memory

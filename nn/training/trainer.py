@@ -16,7 +16,7 @@ from numopt import State
 from numopt.backend import Array
 
 
-class Turn(NamedTuple):
+class StepContext(NamedTuple):
     """What a method is given for one step."""
 
     w: Array
@@ -26,10 +26,10 @@ class Turn(NamedTuple):
     options: Mapping[str, Any]
     sample_size: int
     epoch: float  # passes over the data so far, in this stage
-    is_whole: bool  # whether the batch is all the data, and so the same at every step
+    is_full_batch: bool  # whether the batch is all the data, and so the same at every step
 
 
-class Taken(NamedTuple):
+class StepResult(NamedTuple):
     """What it gives back. `state.x` is the new w, and `state.fun` a loss on the batch."""
 
     state: State
@@ -43,7 +43,7 @@ class Trainer:
     """One row of the table of training methods."""
 
     name: str
-    take: Callable[[Turn], Taken]
+    step: Callable[[StepContext], StepResult]
     option_names: frozenset[str]
     defaults: Mapping[str, Any] = field(default_factory=dict)
     batch_size: int | None = None  # None is all the data
@@ -53,7 +53,7 @@ class Trainer:
     aliases: tuple[str, ...] = ()
 
 
-def remembered(step: Any) -> Tree:
+def state_of(step: Any) -> Tree:
     """The state of one of numopt's steps, if it keeps any."""
     return (
         {f.name: getattr(step, f.name) for f in fields(step) if not f.init}
@@ -62,17 +62,17 @@ def remembered(step: Any) -> Tree:
     )
 
 
-def recall(step: Any, memory: Tree) -> Any:
-    """The step, with the state that `remembered` took from it."""
+def with_state(step: Any, memory: Tree) -> Any:
+    """The step, with the state that `state_of` took from it."""
     vars(step).update(memory.get("step", {}))
     return step
 
 
-def sample_of(turn: Turn, size: int) -> Objective:
+def sample_of(context: StepContext, size: int) -> Objective:
     """Some of the batch, drawn without replacement."""
-    count = len(turn.batch)
+    count = len(context.batch)
     return (
-        turn.batch.subset(turn.rng.choice(count, size, replace=False))
+        context.batch.subset(context.rng.choice(count, size, replace=False))
         if size < count
-        else turn.batch
+        else context.batch
     )
