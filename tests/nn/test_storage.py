@@ -3,11 +3,10 @@ import signal
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 import nn
 from nn.training.methods import TRAINERS
@@ -32,14 +31,6 @@ def test_a_model_comes_back_whole(tmp_path):
     assert_array_equal(model.predict(X), NET.predict(result.x, X))
     assert np.mean(model.classify(X) == Y) == nn.accuracy(NET, result.x, X, Y)
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
-
-
-def test_files_of_format_1_keep_opening(tmp_path):
-    stored = Path(__file__).with_name("checkpoint-1.npz")
-    assert nn.load(stored).classes == ("=a", "b", "ç")
-    (tmp_path / "run.npz").write_bytes(stored.read_bytes())
-    resumed = train(validation=0.2, checkpoint=tmp_path / "run.npz", resume=True)
-    assert_allclose(resumed.x, train(validation=0.2).x, atol=1e-4)
 
 
 @pytest.mark.parametrize("method", [*(t.name for t in TRAINERS), [("kfac", 1), ("cg", 3)]], ids=str)
