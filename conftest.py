@@ -16,7 +16,10 @@ settings.load_profile("seeded")
 os.environ["MPLBACKEND"] = "agg"
 
 collect_ignore_glob = [
-    f"numopt/interop/*{name}*" for name in ("torch", "jax") if not importlib.util.find_spec(name)
+    f"{folder}/interop/*{name}*"
+    for folder in ("numopt", "tests/numopt")
+    for name in ("torch", "jax")
+    if not importlib.util.find_spec(name)
 ]
 
 

@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from scipy.optimize import OptimizeResult
 
 from numopt import methods
 from numopt.api import arguments
-from numopt.box import inside
+from numopt.backend import Array
+from numopt.box import Box, inside
 from numopt.interop import Autodiff
 from numopt.observers import takes_result
 
@@ -26,12 +28,15 @@ def on_numpy(
     """These arguments, with autodiff for the derivatives that are not given."""
     x, bounds = arguments.starting_point(bridge.to_numpy(x0)), bridge.to_numpy(bounds)
     is_ours = method is None or str(method).lower() in methods.BY_NAME
-    start = inside(arguments.box(bounds, x), x)
-    is_traced = bridge.can_differentiate(start, args) and jac is None
+    box = arguments.box(bounds, x)
+    start = inside(box, x)
+    nearby = _nearby(start, box)
+    bridge.choose_precision(start, nearby, args)
     jac, hess, hessp = bridge.on_numpy(jac), bridge.on_numpy(hess), bridge.on_numpy(hessp, 2)
-    if is_traced:
+    if jac is None and bridge.has_gradient(start, nearby, args):
         jac = bridge.gradient
-        hessp = bridge.hessp if is_ours and hess is None and hessp is None else hessp
+        if is_ours and hess is None and hessp is None and bridge.has_hessp(start, nearby, args):
+            hessp = bridge.hessp
 
     def with_result(intermediate_result: OptimizeResult) -> Any:
         assert callback
@@ -50,3 +55,10 @@ def on_numpy(
         if callback and takes_result(callback)
         else bridge.on_numpy(callback),
     }
+
+
+def _nearby(x: Array, box: Box | None) -> Array:
+    """A point within the bounds and a few percent of x, in no special direction."""
+    move = np.random.default_rng(0).uniform(0.02, 0.05, x.shape) * np.where(x == 0, 1.0, x)
+    ahead, behind = inside(box, x + move), inside(box, x - move)
+    return np.where(abs(ahead - x) >= abs(behind - x) / 2, ahead, behind)

@@ -12,7 +12,20 @@ __all__ = ["Autodiff", "autodiff_for"]
 
 
 def autodiff_for(fun: Callable[..., Any], x0: Any) -> Autodiff | None:
-    """The bridge for a start that is a tensor of PyTorch or an array of JAX."""
+    """The bridge for a start that is a tensor of PyTorch or an array of JAX.
+
+    Parameters
+    ----------
+    fun : callable
+        The function to minimize.
+    x0 : object
+        Its start.
+
+    Returns
+    -------
+    Autodiff or None
+        None if `x0` belongs to neither framework.
+    """
     for library, kind, bridge in (
         ("torch", "Tensor", "_torch_function"),
         ("jax", "Array", "_jax_function"),

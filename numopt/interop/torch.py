@@ -4,34 +4,43 @@ from collections.abc import Iterable
 from typing import Any
 
 import torch
-from torch import Tensor
 
 from numopt import loops, steps
-from numopt.interop._torch_closure import Closure, ClosureProblem
+from numopt.backend import Array
+from numopt.interop._torch_call import Closure
+from numopt.interop._torch_closure import ClosureProblem
+from numopt.models import Model
 from numopt.options import check_count, check_range
 
 __all__ = ["HessianFree"]
 
 _DAMPING_RANGE = 1e-8, 1e12
+_SHARED = "damping", "max_products"  # one solve moves all the groups, so these cannot differ
+_FOREIGN = {"lr", "momentum", "dampening", "nesterov", "betas", "eps", "amsgrad", "maximize"}
 
 
 class HessianFree(torch.optim.Optimizer):
     """Train any module with no learning rate, by numopt's damped CG and line search.
 
-    `step` takes a closure that returns the loss on one batch; ``backward`` is not needed. The
-    curvature is the Gauss-Newton matrix through the module's outputs, or through those that the
-    closure names by returning ``(loss, outputs)``. If there are none, it is the exact Hessian.
+    The curvature is the Gauss-Newton matrix through the module's outputs, or through those that
+    the closure names. If there are none, it is the exact Hessian. Where autograd has no second
+    derivative, it comes from differences of the gradient.
 
     Parameters
     ----------
     params : iterable
-        Parameters, or groups of them. One step moves them all together.
+        Parameters, or groups of them. One step moves them all together, so only `weight_decay`
+        may differ from group to group.
     damping : float
         The first λ. It then follows how well the model predicts.
     max_products : int
         The most curvature products in one step.
     weight_decay : float
-        The weight of the penalty ½‖w‖². It may differ from group to group.
+        The weight of the penalty ½‖w‖².
+
+    References
+    ----------
+    J. Martens, "Deep learning via Hessian-free optimization", ICML 2010.
 
     Examples
     --------
@@ -52,41 +61,118 @@ class HessianFree(torch.optim.Optimizer):
         max_products: int = 50,
         weight_decay: float = 0.0,
     ) -> None:
-        check_range("damping", damping, 1e-300)
-        check_count("max_products", max_products)
-        check_range("weight_decay", weight_decay, 0)
         defaults = {"damping": damping, "max_products": max_products, "weight_decay": weight_decay}
+        _check_groups([defaults])
         super().__init__(params, defaults)
 
-    def step(self, closure: Closure | None = None) -> Tensor:
-        """Take one step, and return the loss before it. The loss on this batch never rises."""
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Add parameters, which share the present damping and limit on products.
+
+        Parameters
+        ----------
+        param_group : dict
+            ``params``, and optionally their own ``weight_decay``.
+
+        Raises
+        ------
+        ValueError
+            If the group has an option that cannot be honoured, such as ``lr``.
+        """
+        if foreign := sorted(_FOREIGN & param_group.keys()):
+            raise ValueError(
+                f"HessianFree has no {foreign[0]}; a group can have only its own weight_decay"
+            )
+        first = self.param_groups[0] if self.param_groups else self.defaults
+        group = self.defaults | {name: first[name] for name in _SHARED} | param_group
+        _check_groups([*self.param_groups, group])
+        super().add_param_group(group)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Go on from a saved state.
+
+        Parameters
+        ----------
+        state_dict : dict
+            What `state_dict` returned. Its first group gives the settings that all groups share.
+        """
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:
+            group.update({name: self.param_groups[0][name] for name in _SHARED})
+
+    def step(self, closure: Closure | None = None) -> Any:
+        """Take one step. The loss on this batch, with its weight decay, never rises.
+
+        Parameters
+        ----------
+        closure : callable
+            Returns the loss on one batch, or ``(loss, outputs)``. It may call ``backward``, as
+            for ``torch.optim.LBFGS``, but it need not. It is called several times.
+
+        Returns
+        -------
+        Tensor or float
+            The loss that the closure returned before the step.
+
+        Raises
+        ------
+        ValueError
+            If the closure gives no gradient, or the loss or the gradient is not finite. After
+            any exception the weights and the buffers are as they were.
+        """
         if closure is None:
             raise TypeError("step needs a closure that returns the loss, or (loss, outputs)")
-        settings, problem = self.param_groups[0], ClosureProblem(self.param_groups, closure)
-        solve = steps.HessianFree(max_products=settings["max_products"])
-        earlier = [self.state[p].get("solution", torch.zeros_like(p)) for p in problem.parameters]
-        solve.solution = problem.flat(earlier)
-
-        x = start = problem.flat(problem.parameters)
+        _check_groups(self.param_groups)
+        damping, max_products = (self.param_groups[0][name] for name in _SHARED)
+        problem = ClosureProblem(self.param_groups, closure)
         try:
-            states = loops.hessian_free(
-                problem.value, problem.model_at, solve, start, initial_damping=settings["damping"]
+            earlier = problem.flat(
+                self.state[p].get("solution", torch.zeros_like(p)) for p in problem.parameters
             )
-            first = next(states)
-            if not (abs(first.fun) < torch.inf and abs(first.jac).max() < torch.inf):
-                raise ValueError(
-                    "the loss or its gradient is not finite; the weights are unchanged"
-                )
-            if state := next(states, None):
-                x = state.x
-        finally:  # trials move the parameters, and an interrupt must not leave them there
-            problem.assign(x)
-            problem.restore_buffers()
-        kind = state.step.kind if state and state.step else None
-        is_too_weak = kind in ("negative curvature", "cauchy")  # to make the Hessian definite
-        damping = state.damping if state and not is_too_weak else 1.5 * settings["damping"]
+            x, new_damping, solution = _one_step(problem, damping, earlier, max_products)
+            if (clamped := problem.clamped).any():  # the step counted on moves that are barred
+                problem.abandon()
+                problem = ClosureProblem(self.param_groups, closure)
+                problem.hold(clamped)
+                x, new_damping, solution = _one_step(problem, damping, earlier, max_products)
+            problem.finish(x)
+        except BaseException:  # trials move the parameters, and an interrupt must not leave them
+            problem.abandon()
+            raise
         for group in self.param_groups:
-            group["damping"] = min(max(damping, _DAMPING_RANGE[0]), _DAMPING_RANGE[1])
-        for parameter, part in zip(problem.parameters, problem.parts(solve.solution), strict=True):
+            group["damping"] = min(max(new_damping, _DAMPING_RANGE[0]), _DAMPING_RANGE[1])
+        for parameter, part in zip(problem.parameters, problem.parts(solution), strict=True):
             self.state[parameter]["solution"] = part.nan_to_num(0.0, 0.0, 0.0)
         return problem.first_loss
+
+
+def _one_step(
+    problem: ClosureProblem, damping: float, solution: Array, max_products: int
+) -> tuple[Array, float, Array]:
+    """The next point and damping, and the solution of CG, at which the next solve starts."""
+    solve = steps.HessianFree(max_products=max_products)
+    solve.solution = problem.free * solution
+    # Only the start needs a model, since the next step brings another batch.
+    model = Model(problem.g, lambda: problem.product, problem.x)
+    states = loops.hessian_free(
+        problem.value, lambda x: model, solve, problem.x, initial_damping=damping
+    )
+    next(states)
+    state = next(states, None)
+    if state is None:
+        return problem.x, 1.5 * damping, solve.solution
+    if state.step and state.step.kind in ("negative curvature", "cauchy"):
+        return state.x, 1.5 * damping, solve.solution  # it did not make the Hessian definite
+    return state.x, float(state.damping), solve.solution
+
+
+def _check_groups(groups: list[dict[str, Any]]) -> None:
+    for group in groups:
+        check_range("damping", group["damping"], 1e-300)
+        check_count("max_products", group["max_products"])
+        check_range("weight_decay", group["weight_decay"], 0)
+        for name in _SHARED:
+            if group[name] != groups[0][name]:
+                raise ValueError(
+                    f"all groups must have the same {name}, since one step moves them together, "
+                    f"but they have {groups[0][name]} and {group[name]}"
+                )
