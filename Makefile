@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 # Otherwise glibc returns freed memory at every step, and page faults slow PyTorch by up to half.
 KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=2000000000 MALLOC_MMAP_THRESHOLD_=2000000000
 
-.PHONY: demo docs notebooks sync-notebooks thesis test test-gpu lint bench bench-training bench-cutest bench-gpu clean
+.PHONY: demo docs notebooks sync-notebooks thesis test test-cupy test-gpu lint bench bench-training bench-cutest bench-gpu clean
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -29,6 +29,10 @@ thesis: $(VENV)/has-demo
 
 test: $(VENV)/has-test
 	$(BIN)/python -m pytest
+
+# The real CuPy, with its kernels compiled for the CPU. It needs Linux and g++.
+test-cupy: $(VENV)/has-cupy-test
+	NUMOPT_NEEDS_GPU=1 $(BIN)/python -m pytest -p tests.cupy_on_cpu -k cupy
 
 test-gpu: $(VENV)/has-gpu-test
 	NUMOPT_NEEDS_GPU=1 $(BIN)/python -m pytest -k cupy --maxfail=20
@@ -60,6 +64,7 @@ EXTRAS_demo := plot,data
 EXTRAS_docs := plot,data,docs
 EXTRAS_notebooks := plot,data,notebooks
 EXTRAS_test := plot,data,test
+EXTRAS_cupy-test := plot,data,test,cupy-on-cpu
 EXTRAS_gpu-test := plot,data,test,$(CUDA)
 EXTRAS_gpu-bench := bench,data,$(CUDA)
 EXTRAS_lint := plot,lint

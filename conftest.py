@@ -40,7 +40,7 @@ class Backend:
 
 @pytest.fixture(scope="session")
 def need_gpu():
-    """Call it to skip without a GPU; under `make test-gpu`, to fail."""
+    """Call it to skip without a GPU; under `make test-gpu` or `make test-cupy`, to fail."""
 
     def check():
         try:
@@ -55,7 +55,7 @@ def need_gpu():
 def on(request, need_gpu):
     if request.param == "numpy":
         return Backend(np, np.asarray)
-    if request.param == "strict":  # this device refuses to mix with host arrays, as a GPU does
+    if request.param == "strict":  # it stands for any array-API library, and has only the standard
         cpu, device = map(array_api_strict.Device, ("CPU_DEVICE", "device1"))
         return Backend(array_api_strict, lambda a: np.asarray(a.to_device(cpu)), device=device)
     need_gpu()

@@ -1,11 +1,10 @@
-"""What can be shown about the GPU path without a GPU. With one, the `cupy` cases run too."""
+"""What is particular to CuPy: waits, fused kernels, moves between devices, and its errors."""
 
 import ast
 import importlib.util
 import sys
 from pathlib import Path
 
-import array_api_strict
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -15,34 +14,52 @@ import numopt
 from nn.kernels import Stage, cuda, im2col
 from numopt.backend import DeviceAdvice, fused, to_device, to_numpy
 
+pytestmark = pytest.mark.cupy
+
 ROOT, RNG = Path(__file__).parents[1], np.random.default_rng(0)
 SMALL = nn.Sequential([nn.Conv2D(4), nn.ReLU(), nn.MaxPool2D(), nn.Dense(3)], (6, 6, 1))
 X, Y = RNG.random((64, 6, 6, 1), np.float32), RNG.integers(3, size=64)
 
 
+FEW_SCALARS = 64  # in bytes
+
+
 def far(values):
-    return array_api_strict.asarray(values, device=array_api_strict.Device("device1"))
+    return to_device(np.asarray(values), "cuda")
 
 
 @pytest.fixture
-def reads(monkeypatch):
-    """The size of each transfer for which the host would wait for a GPU."""
-    sizes = []
+def cupy(need_gpu):
+    need_gpu()
+    return importlib.import_module("cupy")
 
-    def count(owner, name, size=lambda array: array.size):
-        original = getattr(owner, name)
 
-        def counted(array, *arguments, **keywords):
-            sizes.append(size(array))
-            return original(array, *arguments, **keywords)
+@pytest.fixture
+def emulator():
+    return sys.modules.get("tests.cupy_on_cpu") or pytest.skip("only `make test-cupy` can count")
 
-        monkeypatch.setattr(owner, name, counted)
 
-    for name in "bool", "int", "index", "float", "complex", "dlpack":
-        count(type(far(0.0)), f"__{name}__")
-    count(array_api_strict, "nonzero", size=lambda array: 1)  # it waits for the count
-    with array_api_strict.ArrayAPIStrictFlags(boolean_indexing=False):
+@pytest.fixture
+def reads(emulator):
+    """The bytes of each transfer for which the host would wait for a GPU."""
+    with emulator.waiting() as sizes:
         yield sizes
+
+
+@pytest.fixture
+def D(cupy):
+    return cupy.asarray(np.geomspace(1, 1e6, 500))
+
+
+def test_the_emulator_counts_what_cupy_does(emulator, reads, cupy):
+    emulator.counts.clear()
+    with emulator.recording() as launches:
+        x = cupy.asarray(np.arange(300.0))
+        assert float((x * x).sum()) == 299 * 300 * 599 / 6
+    assert [launch.reduced for launch in launches] == [0, 300]
+    assert [emulator.counts[name] for name in ("uploads", "launches", "waits")] == [1, 2, 1]
+    x.get()
+    assert reads == [8, 2400]
 
 
 def reads_per_iteration(reads, run, short=10, long=30):
@@ -52,20 +69,20 @@ def reads_per_iteration(reads, run, short=10, long=30):
         reads.clear()
         run(iterations)
         counts.append(len(reads))
-        assert max(reads) <= 8, "an array crossed to the host"
+        assert max(reads) <= FEW_SCALARS, "an array crossed to the host"
     return (counts[1] - counts[0]) / (long - short)
 
 
-D = far(np.geomspace(1, 1e6, 500))
-
-
-@pytest.mark.parametrize("M", [None, lambda v: v / D**0.1], ids=["plain", "preconditioned"])
-def test_cg_reads_once_per_iteration(reads, M):
+@pytest.mark.parametrize("is_fused", [False, True], ids=["plain", "fused"])
+@pytest.mark.parametrize("is_preconditioned", [False, True], ids=["alone", "preconditioned"])
+def test_cg_reads_once_per_iteration(reads, D, monkeypatch, is_preconditioned, is_fused):
+    monkeypatch.setenv("NUMOPT_FUSED", str(int(is_fused)))
+    M = (lambda v: v / D**0.1) if is_preconditioned else None
     assert reads_per_iteration(reads, lambda k: numopt.cg(lambda v: D * v, D, maxiter=k, M=M)) == 1
 
 
 @pytest.mark.parametrize("method", ["newton-cg", "trust-ncg", "modified-cg"])
-def test_inner_solves_read_once_per_product(reads, method):
+def test_inner_solves_read_once_per_product(reads, D, method):
     def run(products):
         result = numopt.minimize(
             lambda x: (D * x - 2) @ x / 2,
@@ -85,13 +102,13 @@ def test_inner_solves_read_once_per_product(reads, method):
     assert reads_per_iteration(reads, run) == 1
 
 
-def test_no_vector_crosses_in_a_whole_solve(reads):
+def test_no_vector_crosses_in_a_whole_solve(reads, D):
     f = numopt.functions.rastrigin
     for method in "trust-ncg", "trust-krylov", "l-bfgs-b":
         assert numopt.minimize(
             f, D / 1e7, (), method, f.grad, hessp=f.hessp, bounds=[(-1, 1)]
         ).success
-    assert max(reads) <= 8
+    assert max(reads) <= FEW_SCALARS
     assert len(reads) < 2000
 
 
@@ -124,11 +141,9 @@ def test_training_reads_once_per_product(reads, method, monkeypatch):
 
 
 @pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (0, [2.5, 9])], ids=["free", "bounded"])
-def test_a_batch_reads_once_per_iteration(reads, monkeypatch, bounds):
+def test_a_batch_reads_once_per_iteration(reads, cupy, monkeypatch, bounds):
     t, loop, counts = far(np.linspace(0, 4, 20)), numopt.loops.levenberg_marquardt, []
-    y = far(RNG.uniform(1, 3, (50, 1))) * array_api_strict.exp(-t) + far(
-        RNG.normal(0, 0.01, (50, 20))
-    )
+    y = far(RNG.uniform(1, 3, (100, 1))) * cupy.exp(-t) + far(RNG.normal(0, 0.01, (100, 20)))
 
     def watched(*arguments, **keywords):
         states = loop(*arguments, **keywords)
@@ -139,9 +154,9 @@ def test_a_batch_reads_once_per_iteration(reads, monkeypatch, bounds):
 
     monkeypatch.setattr(numopt.loops, "levenberg_marquardt", watched)
     result = numopt.curve_fit_batch(
-        lambda t, a, k: a * array_api_strict.exp(-k * t), t, y, [0.3, 6], bounds=bounds
+        lambda t, a, k: a * cupy.exp(-k * t), t, y, [0.3, 6], bounds=bounds
     )
-    assert max(reads) <= 8
+    assert max(reads) <= FEW_SCALARS
     assert len(counts) > 5
     assert set(np.diff(counts[:6])) == {1}
     assert to_numpy(result.success).all()
@@ -154,19 +169,11 @@ STAGES = [
 ]
 
 
-@pytest.fixture(params=["python", "cupy"])
-def place(request, need_gpu):
-    if request.param == "python":
-        return np.asarray
-    need_gpu()
-    return lambda values: to_device(values, "cuda")
-
-
 @pytest.mark.parametrize(("shape", "size", "filters", "stage"), STAGES)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_fused_kernels_match_im2col(place, shape, size, filters, stage, dtype):
+def test_fused_kernels_match_im2col(cupy, shape, size, filters, stage, dtype):
     def draw(*shape):
-        return place(RNG.integers(-2, 3, shape).astype(dtype))  # so sums are exact, and tie often
+        return cupy.asarray(RNG.integers(-2, 3, shape).astype(dtype))  # so sums are exact, and tie
 
     x, weights, bias, results = draw(*shape), draw(size, size, shape[3], filters), draw(filters), []
     other, error = draw(*shape), draw(*im2col.convolve(x, weights, bias, stage)[0].shape)
@@ -178,15 +185,26 @@ def test_fused_kernels_match_im2col(place, shape, size, filters, stage, dtype):
         assert_array_equal(to_numpy(actual), to_numpy(expected), strict=True)
 
 
-def test_the_fused_vector_update(place):
-    x, y, out = (place(RNG.normal(size=700)) for _ in range(3))
-    fused.launch(fused.axpy_body, 700, place(np.array(3.0)), x, y, out)
+def test_fused_cg_takes_the_same_steps_in_fewer_launches(emulator, D, monkeypatch):
+    def solve(is_fused):
+        monkeypatch.setenv("NUMOPT_FUSED", str(int(is_fused)))
+        with emulator.recording() as launches:
+            x, _ = numopt.cg(lambda v: D * v, D, maxiter=5)
+        return to_numpy(x), len(launches)
+
+    (x, launches), (plain_x, plain_launches) = solve(True), solve(False)
+    assert_allclose(x, plain_x, rtol=1e-9)
+    assert launches < plain_launches
+
+
+def test_the_fused_vector_update(cupy):
+    x, y, out = (cupy.asarray(RNG.normal(size=700)) for _ in range(3))
+    fused.launch(fused.axpy_body, 700, cupy.asarray(np.array(3.0)), x, y, out)
     assert_allclose(to_numpy(out), to_numpy(3 * x + y), atol=1e-15)
 
 
 @pytest.mark.parametrize("kernels", ["im2col", "cuda"])
-def test_cupy_training_resumes_on_the_other_device(tmp_path, need_gpu, monkeypatch, kernels):
-    need_gpu()
+def test_training_resumes_on_the_other_device(tmp_path, cupy, monkeypatch, kernels):
     monkeypatch.setenv("NUMOPT_FUSED", str(int(kernels == "cuda")))
     settings = {
         "method": "newton-cg",
@@ -200,7 +218,7 @@ def test_cupy_training_resumes_on_the_other_device(tmp_path, need_gpu, monkeypat
     assert_allclose(nn.train(SMALL, X, Y, epochs=3, **settings).x, expected.x, atol=1e-3)
 
 
-def test_a_checkpoint_moves_between_devices(tmp_path):
+def test_a_checkpoint_moves_between_devices(tmp_path, cupy):
     settings = {"checkpoint": tmp_path / "run", "resume": True, "progress": False}
     nn.train(SMALL, far(X), far(Y), epochs=2, **settings)
     nn.train(SMALL, X, Y, epochs=4, **settings)
@@ -210,12 +228,17 @@ def test_a_checkpoint_moves_between_devices(tmp_path):
     )
 
 
-def test_chunks_follow_the_free_memory(monkeypatch):
-    def chunks(free):
-        monkeypatch.setattr("nn.chunks.free_bytes", lambda x: free)
-        return len(SMALL.chunks(far(X)).slices)
+def test_chunks_follow_the_free_memory(cupy):
+    x, pool = far(np.tile(X, (4, 1, 1, 1))), cupy.get_default_memory_pool()
 
-    assert chunks(2**30) == 1 < chunks(2**19) < chunks(2**18)
+    def chunks(free):
+        pool.set_limit(pool.used_bytes() + free)
+        try:
+            return len(SMALL.chunks(x).slices)
+        finally:
+            pool.set_limit(0)
+
+    assert chunks(2**30) == 1 < chunks(2**21) < chunks(2**20)
 
 
 @pytest.mark.parametrize(
@@ -229,7 +252,7 @@ def test_chunks_follow_the_free_memory(monkeypatch):
         lambda: nn.Objective(SMALL, X, far(Y)),
     ],
 )
-def test_mixing_host_and_device_is_explained(call):
+def test_mixing_host_and_device_is_explained(cupy, call):
     with pytest.raises(ValueError, match=r"cupy\.asarray"):
         call()
 
@@ -277,10 +300,10 @@ def test_every_name_that_is_used_exists_for_cupy():
 @pytest.mark.parametrize("name", [*cuda.Bodies._fields, "axpy"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_fused_kernels_compile_for_sm_90(name, dtype):
-    """Through CuPy's private interfaces, which is why the `cuda-compile` extra pins it."""
+    """Through CuPy's private interfaces, which is why the `cupy-on-cpu` extra pins it."""
     cupy = pytest.importorskip("cupy")
     if not importlib.util.find_spec("nvidia"):
-        pytest.skip("needs the cuda-compile extra")
+        pytest.skip("needs the cupy-on-cpu extra")
     from cupyx.jit import _compile, _cuda_types
 
     shape, size, filters, stage = STAGES[2]
