@@ -18,6 +18,7 @@ from numopt.comparison import Comparison, compare
 from numopt.fitting import Fit
 from numopt.listing import source
 from numopt.methods import Method
+from numopt.recording import NotRecordable, Recording, record
 from numopt.result import Result
 from numopt.state import State
 
@@ -28,8 +29,10 @@ __all__ = [
     "Comparison",
     "Fit",
     "Method",
+    "NotRecordable",
     "OptimizeResult",
     "OptimizeWarning",
+    "Recording",
     "Result",
     "State",
     "as_scipy_method",
@@ -48,6 +51,7 @@ __all__ = [
     "minimize",
     "minimize_batch",
     "models",
+    "record",
     "solve_subproblem",
     "source",
     "steps",

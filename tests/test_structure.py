@@ -10,6 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 LEVELS = [
     "backend",
+    "recording",
     "functions box models result listing",
     "derivatives stencils",
     "step_sizes",

@@ -1,0 +1,69 @@
+"""Sparse matrices from few products (Nocedal & Wright, 2nd ed., section 8.1).
+
+Columns that share no row get one colour. The product with the sum of their unit vectors then
+holds each of their entries unmixed.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from numopt.backend import Array
+
+
+class Colouring(NamedTuple):
+    """Entry k of the pattern is entry `rows[k]` of the product for the colour `products[k]`."""
+
+    pattern: csr_array
+    colours: Array  # of the columns
+    products: Array
+    rows: Array
+
+    @property
+    def size(self) -> int:
+        return int(self.colours.max()) + 1
+
+
+def colour(pattern: csr_array, symmetric: bool) -> Colouring:
+    lengths = np.diff(pattern.indptr)
+    rows = np.repeat(np.arange(pattern.shape[0], dtype=pattern.indices.dtype), lengths)
+    columns = pattern.indices
+    long = _long_rows(lengths) if symmetric else None
+    if long is None or not long.any():
+        colours = greedy_colours(pattern)
+        return Colouring(pattern, colours, colours[columns], rows)
+    # A row that meets every column would force a colour on each. In a symmetric matrix it can be
+    # read from its column instead, if that has a colour to itself.
+    colours = np.empty(len(long), np.int32)
+    colours[~long] = greedy_colours(pattern[~long][:, ~long]) + long.sum()
+    colours[long] = np.arange(long.sum())
+    mirrored = long[rows]
+    products = colours[np.where(mirrored, rows, columns)]
+    return Colouring(pattern, colours, products, np.where(mirrored, columns, rows))
+
+
+def greedy_colours(pattern: csr_array) -> Array:
+    """For each column in turn, the first colour that none of its rows has met."""
+    by_column = pattern.tocsc()
+    rows, starts = memoryview(by_column.indices), memoryview(by_column.indptr)
+    met = [0] * pattern.shape[0]  # for each row, a bit for each colour
+    colours = []
+    for start, end in pairwise(starts):
+        own = rows[start:end]
+        taken = 0
+        for row in own:
+            taken |= met[row]
+        first_free = ~taken & (taken + 1)
+        for row in own:
+            met[row] |= first_free
+        colours.append(first_free.bit_length() - 1)
+    return np.array(colours, np.int32)
+
+
+def _long_rows(lengths: Array) -> Array:
+    """Setting aside the k longest rows takes k colours, and the next longest bounds the rest."""
+    descending = np.sort(lengths)[::-1]
+    k = np.argmin(np.arange(len(lengths)) + descending)
+    return lengths > descending[k]

@@ -1,0 +1,133 @@
+"""A whole Jacobian, from forward sweeps along many directions at once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+from math import ceil
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from numopt.backend import Array
+from numopt.recording import sparsity
+from numopt.recording.colouring import Colouring, colour
+from numopt.recording.cost import cost
+from numopt.recording.evaluation import Program, Trace
+from numopt.recording.graph import Node, ancestors, variable
+from numopt.recording.sweeps import dependents, forward
+
+BLOCK = 250_000  # the most entries in a stack of directions, so that a few fit in the cache
+PATTERN_PER_ARRAY = 100_000  # the cost of finding the pattern of one array, in `cost`'s units
+PATTERN_PER_SCALAR = 3_000
+EXPECTED_USES = 10  # the number of matrices over which that cost is spread
+
+
+class Jacobian:
+    """∂y/∂x as a function of `inputs`, for a vector y. Each call also returns `value`."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        y: Node,
+        x: Node,
+        inputs: Sequence[Node],
+        value: Node,
+        symmetric: bool = False,
+    ) -> None:
+        self._trace = trace
+        self._y = y
+        self._x = x
+        self._inputs = inputs
+        self._value = value
+        self._symmetric = symmetric
+        self._nodes = dependents(y, x)
+        self._sweeps: dict[int, tuple[Node, Node]] = {}
+        self._programs: dict[int, Program] = {}
+
+    @cached_property
+    def pattern(self) -> csr_array | None:
+        found = sparsity.pattern(self._y, self._x)
+        if found is not None and self._symmetric:
+            found = csr_array(found + found.T)
+            found.sort_indices()
+        return found
+
+    @cached_property
+    def _colouring(self) -> Colouring | None:
+        return None if self.pattern is None else colour(self.pattern, self._symmetric)
+
+    @cached_property
+    def _colouring_pays(self) -> bool:
+        """Whether a dense matrix is best filled from the sparse one."""
+        n = self._x.size
+        search = sum(PATTERN_PER_ARRAY if v.shape else PATTERN_PER_SCALAR for v in self._nodes)
+        arithmetic = n * sum(v.size for v in self._nodes)
+        if EXPECTED_USES * arithmetic < search:
+            return False
+        return self._colouring is not None and 2 * self._colouring.size <= n
+
+    def cost(self) -> float:
+        """That of one matrix, in the form that is cheaper."""
+        colouring = self._colouring if self._colouring_pays else None
+        count = colouring.size if colouring else self._x.size
+        k = self._block(count)
+        p, products = self._sweep(k)
+        each_block = dependents(products, p)
+        once = set(ancestors([products])).difference(each_block)
+        entries = 5 * colouring.pattern.nnz if colouring else self._y.size * count
+        return cost(once) + ceil(count / k) * cost(each_block) + entries
+
+    def __call__(self, inputs: Sequence[Array], sparse: bool) -> tuple[Any, Any]:
+        if (sparse or self._colouring_pays) and self._colouring is not None:
+            value, J = self._by_colours(inputs, self._colouring)
+            return value, J if sparse else J.toarray()
+        value, J = self._by_columns(inputs)
+        return value, csr_array(J) if sparse else J
+
+    def _by_columns(self, inputs: Sequence[Array]) -> tuple[Any, Array]:
+        n = self._x.size
+        blocks = list(self._products(inputs, n, lambda first, k: np.eye(k, n, first)))
+        columns = [products for _, _, products in blocks]
+        J = (np.concatenate(columns)[:n] if len(columns) > 1 else columns[0]).T
+        return blocks[0][1], (J + J.T) / 2 if self._symmetric else J
+
+    def _by_colours(self, inputs: Sequence[Array], colouring: Colouring) -> tuple[Any, csr_array]:
+        pattern, colours, wanted, rows = colouring
+
+        def directions(first: int, k: int) -> Array:
+            return (colours == np.arange(first, first + k)[:, None]).astype(float)
+
+        entries = np.empty(pattern.nnz)
+        for first, value, products in self._products(inputs, colouring.size, directions):  # noqa: B007
+            here = np.flatnonzero((first <= wanted) & (wanted < first + len(products)))
+            entries[here] = products[wanted[here] - first, rows[here]]
+        structure = pattern.indices.copy(), pattern.indptr.copy()
+        return value, csr_array((entries, *structure), pattern.shape)
+
+    def _products(
+        self, inputs: Sequence[Array], count: int, directions: Callable[[int, int], Array]
+    ) -> Iterator[tuple[int, Any, Array]]:
+        """For each block of directions: the number of its first, the value, and the products."""
+        k = self._block(count)
+        if k not in self._programs:
+            p, products = self._sweep(k)
+            outputs = [self._value, products]
+            self._programs[k] = Program(self._trace, "sweeps", self._inputs, outputs, p)
+        product = self._programs[k].at(*inputs)
+        for first in range(0, count, k):
+            value, products = product(directions(first, k))
+            yield first, value, products
+
+    def _sweep(self, k: int) -> tuple[Node, Node]:
+        if k not in self._sweeps:
+            p = variable("p", (k, self._x.size), self._x)
+            self._sweeps[k] = p, forward(self._y, self._x, p)
+        return self._sweeps[k]
+
+    def _block(self, count: int) -> int:
+        """The number of directions in each of equal blocks."""
+        return ceil(count / ceil(count / self._largest_block))
+
+    @cached_property
+    def _largest_block(self) -> int:
+        return max(BLOCK // max(v.size for v in [self._x, *self._nodes]), 1)
