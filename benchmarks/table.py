@@ -14,8 +14,6 @@ import startup
 from contest import HEADER, line
 from timing import processor
 
-from numopt.backend import reuse_freed_memory
-
 GROUPS = {
     "small": solvers.small,
     "large": solvers.large,
@@ -35,7 +33,6 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=GROUPS, help="print these, and write nothing")
     only = parser.parse_args().only
     warnings.simplefilter("ignore")
-    reuse_freed_memory()  # as our first call would; the peers gain from it too
     versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
     lines = [f"{processor()}, {os.cpu_count()} cores; {versions}.\n", HEADER]
     print(*lines, sep="\n")

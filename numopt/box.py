@@ -2,11 +2,17 @@
 
 import math
 
-from numopt.backend import Array, Scalar, may_hold, namespace
+from numopt.backend import Array, Scalar, any_of, may_hold, namespace
 
 
 class Box:
-    """The set lower ≤ x ≤ upper. An open end is infinite."""
+    """The set lower ≤ x ≤ upper. An open end is infinite.
+
+    Parameters
+    ----------
+    lower, upper : Array
+        Of shape (n,), or (n, b) for a batch.
+    """
 
     def __init__(self, lower: Array, upper: Array) -> None:
         self.lower, self.upper, self._xp = lower, upper, namespace(lower)
@@ -14,6 +20,10 @@ class Box:
     def project(self, x: Array) -> Array:
         """The nearest point in the box."""
         return self._xp.minimum(self._xp.maximum(x, self.lower), self.upper)
+
+    def contains(self, x: Array) -> bool:
+        """Whether the point x is in the box."""
+        return not any_of(self.project(x) != x)
 
     def holds(self, x: Array) -> bool:
         """Whether x, or every point of a batch, is known to be in the box. A device never is."""

@@ -91,7 +91,7 @@ class Run:
                     found = judge.shortcut(state)
                 if found is None:
                     try:
-                        state = next(states).numbered(state.nit + 1)
+                        state = next(states)._replace(nit=state.nit + 1)
                         continue
                     except StopIteration as end:
                         stall = end.value

@@ -8,14 +8,27 @@ from typing import Any, Literal
 from numopt import loops, models, steps
 from numopt.backend import Array
 from numopt.options import configure, option_names
-from numopt.state import States
+from numopt.state import State, States
 
 __all__ = ["BY_NAME", "METHODS", "Method"]
 
 
 @dataclass(frozen=True)
 class Method:
-    """One row of the table. `minimize` takes a row of the user's own as well."""
+    """One row of the table. `minimize` takes a row of the user's own as well.
+
+    Parameters
+    ----------
+    name : str
+    model, step, loop : callable
+        The three parts. Their keyword-only parameters are the method's options.
+    needs : str
+        What the model asks of the objective.
+    defaults : mapping
+        Options that differ from the parts' own defaults.
+    aliases : tuple of str
+        Its other names.
+    """
 
     name: str
     model: Callable[..., models.ModelAt] | None
@@ -28,7 +41,7 @@ class Method:
     preconditioned: bool = False  #: whether its step uses the model's preconditioner
     unguarded: Mapping[str, Any] = field(default_factory=dict)  #: its options without safeguards
     confine: Callable[..., steps.Step] = steps.bounded_step  #: keeps its step within bounds
-    hastened: bool = True  #: by shortcuts; who picks a slow method wants to see it work
+    accelerated: bool = True  #: whether the driver may extrapolate along its path
 
     @cached_property
     def option_names(self) -> frozenset[str]:
@@ -37,10 +50,22 @@ class Method:
         names = frozenset[str]().union(*map(option_names, parts))
         return names if self.preconditioned else names - {"preconditioner"}
 
-    def assemble(self, objective: Any, options: Mapping[str, Any]) -> Callable[[Array], States]:
-        """The method for one run, as a function of the point to start from.
+    def assemble(
+        self, objective: Any, options: Mapping[str, Any]
+    ) -> Callable[[Array | State], States]:
+        """The method for one run, with fresh parts.
 
-        `objective` has ``value(x)``, ``box`` and whatever the model asks of it.
+        Parameters
+        ----------
+        objective : object
+            It has ``value(x)``, ``box`` and whatever the model asks of it.
+        options : mapping
+            They take the place of the `defaults`.
+
+        Returns
+        -------
+        callable
+            Given a point to start from, or a `State` to go on from, it yields the states.
         """
         options = {**self.defaults, **{k: v for k, v in options.items() if v is not None}}
         model_at = configure(self.model, options)(objective) if self.model else None
@@ -76,7 +101,7 @@ METHODS = (
            preconditioned=True),
     Method("saddle-free", _HESSIAN, steps.saddle_free, _SEARCH, "products", unguarded=_UNIT_STEPS),
     Method("trust-cauchy", _HESSIAN, steps.cauchy_point, _REGION, "products", _SLOW,
-           bounds=True, hastened=False),
+           bounds=True, accelerated=False),
     Method("dogleg", _HESSIAN, steps.dogleg, _REGION, "matrix", bounds=True),
     Method("trust-ncg", _HESSIAN, steps.steihaug_toint, _REGION, "products", _INEXACT,
            ("steihaug",), bounds=True, preconditioned=True),
@@ -89,12 +114,12 @@ METHODS = (
     Method("bfgs", models.bfgs_model, steps.quasi_newton_step, _SEARCH, "inverse", _WOLFE),
     Method("l-bfgs-b", models.lbfgs_model, steps.quasi_newton_step, _SEARCH, "gradient",
            {**_WOLFE, "maxiter": 15_000}, ("l-bfgs",), bounds=True),
-    Method("gd", _IDENTITY, steps.steepest_descent, _SEARCH, "gradient", _SLOW, hastened=False),
-    Method("momentum", _IDENTITY, steps.Momentum, _RULE, "gradient", _SLOW, hastened=False),
-    Method("nesterov", _IDENTITY, steps.Nesterov, _RULE, "gradient", _SLOW, hastened=False),
-    Method("adagrad", _IDENTITY, steps.AdaGrad, _RULE, "gradient", _SLOW, hastened=False),
-    Method("rmsprop", _IDENTITY, steps.RMSProp, _RULE, "gradient", _SLOW, hastened=False),
-    Method("adam", _IDENTITY, steps.Adam, _RULE, "gradient", _SLOW, hastened=False),
+    Method("gd", _IDENTITY, steps.steepest_descent, _SEARCH, "gradient", _SLOW, accelerated=False),
+    Method("momentum", _IDENTITY, steps.Momentum, _RULE, "gradient", _SLOW, accelerated=False),
+    Method("nesterov", _IDENTITY, steps.Nesterov, _RULE, "gradient", _SLOW, accelerated=False),
+    Method("adagrad", _IDENTITY, steps.AdaGrad, _RULE, "gradient", _SLOW, accelerated=False),
+    Method("rmsprop", _IDENTITY, steps.RMSProp, _RULE, "gradient", _SLOW, accelerated=False),
+    Method("adam", _IDENTITY, steps.Adam, _RULE, "gradient", _SLOW, accelerated=False),
     Method("genetic", None, steps.Mutation, loops.evolution, "values", {"maxiter": 200},
            bounds=True),
     Method("gauss-newton", _RESIDUALS, steps.gauss_newton_step, _SEARCH, "residuals",
@@ -102,10 +127,10 @@ METHODS = (
     Method("lm", _RESIDUALS, steps.levenberg_marquardt_step, loops.levenberg_marquardt,
            "residuals", {**_FIT, "damping_rule": "brisk",
                          "initial_damping": 3e-4, "geodesic": True},
-           bounds=True, confine=steps.wary_bounded_step),
+           bounds=True, confine=steps.interior_step),
     Method("trf", _RESIDUALS, steps.gauss_newton_in_region, _REGION, "residuals",
            {**_FIT, "initial_trust_radius": 0.25}, ("dogbox",),
-           bounds=True, confine=steps.wary_bounded_step),
+           bounds=True, confine=steps.interior_step),
 )
 # fmt: on
 

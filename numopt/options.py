@@ -7,11 +7,11 @@ from functools import lru_cache, partial
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
-from numopt.backend import Array
 from numopt.loops.damping import RULES
 from numopt.loops.step_length import SEARCHES, Search
 from numopt.models import preconditioners
-from numopt.steps import Step, forcing
+from numopt.steps import forcing
+from numopt.steps.warm_start import WarmStart
 
 __all__ = ["check_count", "check_range", "choose", "configure", "option_names"]
 
@@ -31,28 +31,67 @@ _SEARCH_OPTIONS = ("c1", "c2", "maxls", "learning_rate")
 
 
 def choose(kind: str, name: Any, choices: Mapping[str, T]) -> T:
-    """Look up a name in any letter case, or say what the valid ones are."""
+    """Look up a name in any letter case, or say what the valid ones are.
+
+    Parameters
+    ----------
+    kind : str
+        What the name stands for, to use in the message.
+    name : str
+    choices : mapping
+        Its keys are in lower case.
+
+    Returns
+    -------
+    object
+        The entry of `choices`.
+    """
     if isinstance(name, str) and name.lower() in choices:
         return choices[name.lower()]
     raise ValueError(f"unknown {kind} {name!r}; choose from {', '.join(map(repr, choices))}")
 
 
 def check_range(name: str, value: Any, low: float, high: float = math.inf) -> None:
-    """Refuse anything but a number with low ≤ value ≤ high."""
+    """Refuse anything but a number with low ≤ value ≤ high.
+
+    Parameters
+    ----------
+    name : str
+        The argument's name, to use in the message.
+    value : object
+    low, high : float
+    """
     if not (isinstance(value, Real) and low <= float(value) <= high):
         bounds = f"at least {low:g}" if high == math.inf else f"from {low:g} to {high:.15g}"
         raise ValueError(f"{name} must be a number, {bounds}, not {value!r}")
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse anything but an integer of at least `least`."""
+    """Refuse anything but an integer of at least `least`.
+
+    Parameters
+    ----------
+    name : str
+        The argument's name, to use in the message.
+    value : object
+    least : int
+    """
     if not (isinstance(value, Integral) and int(value) >= least):
         raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}")
 
 
 @lru_cache(128)  # bounded, since a part may be a closure made for one run
 def option_names(part: Callable[..., Any]) -> frozenset[str]:
-    """The options of a model, step or loop: its keyword-only parameters, and those they imply."""
+    """The options of a model, step or loop: its keyword-only parameters, and those they imply.
+
+    Parameters
+    ----------
+    part : callable
+
+    Returns
+    -------
+    frozenset of str
+    """
     parameters = inspect.signature(part).parameters
     names = {name for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
     names.update(_SEARCH_OPTIONS if "search" in names else ())
@@ -61,7 +100,18 @@ def option_names(part: Callable[..., Any]) -> frozenset[str]:
 
 
 def configure(part: Callable[..., Any], options: Mapping[str, Any]) -> Callable[..., Any]:
-    """A model, step or loop with its options bound. Whatever keeps state is made afresh."""
+    """A model, step or loop with its options bound. Whatever keeps state is made afresh.
+
+    Parameters
+    ----------
+    part : callable
+    options : mapping
+        As users write them. Those that the part does not take are ignored.
+
+    Returns
+    -------
+    callable
+    """
     chosen = {name: options[name] for name in option_names(part) if options.get(name) is not None}
     for name, value in chosen.items():
         if name in _RANGES:
@@ -76,7 +126,7 @@ def configure(part: Callable[..., Any], options: Mapping[str, Any]) -> Callable[
     if isinstance(part, type):
         return part(**chosen)
     if chosen.pop("warm_start", False):
-        return _warm_started(partial(part, **chosen))
+        return partial(WarmStart(), partial(part, **chosen))
     return partial(part, **chosen)
 
 
@@ -110,16 +160,3 @@ def _search(name: Any, learning_rate: float | None = None, **settings: Any) -> S
     else:
         check_range("c2", settings.get("c2", 0.9), settings.get("c1", 0), 1)
     return partial(search, **settings)
-
-
-def _warm_started(solve: Callable[..., Step]) -> Callable[..., Step]:
-    """Offer each step as the start of the next."""
-    last: Array = None
-
-    def step(*arguments: Any) -> Step:
-        nonlocal last
-        result = solve(*arguments, start=last)
-        last = result.p
-        return result
-
-    return step

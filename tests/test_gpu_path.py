@@ -13,6 +13,7 @@ import nn
 import numopt
 from nn.kernels import Stage, cuda, im2col
 from numopt.backend import DeviceAdvice, fused, to_device, to_numpy
+from numopt.batch.levenberg_marquardt import iterate
 
 pytestmark = pytest.mark.cupy
 
@@ -75,14 +76,17 @@ def reads_per_iteration(reads, run, short=10, long=30):
 
 @pytest.mark.parametrize("is_fused", [False, True], ids=["plain", "fused"])
 @pytest.mark.parametrize("is_preconditioned", [False, True], ids=["alone", "preconditioned"])
-def test_cg_reads_once_per_iteration(reads, D, monkeypatch, is_preconditioned, is_fused):
+def test_cg_reads_only_its_inner_products(reads, D, monkeypatch, is_preconditioned, is_fused):
     monkeypatch.setenv("NUMOPT_FUSED", str(int(is_fused)))
     M = (lambda v: v / D**0.1) if is_preconditioned else None
-    assert reads_per_iteration(reads, lambda k: numopt.cg(lambda v: D * v, D, maxiter=k, M=M)) == 1
+    count = reads_per_iteration(reads, lambda k: numopt.cg(lambda v: D * v, D, maxiter=k, M=M))
+    assert count == (3 if is_preconditioned else 2)  # pᵀAp, rᵀr and rᵀM⁻¹r
 
 
-@pytest.mark.parametrize("method", ["newton-cg", "trust-ncg", "modified-cg"])
-def test_inner_solves_read_once_per_product(reads, D, method):
+@pytest.mark.parametrize(
+    ("method", "count"), [("newton-cg", 2), ("trust-ncg", 2), ("modified-cg", 3)]
+)
+def test_inner_solves_read_a_few_scalars_per_product(reads, D, method, count):
     def run(products):
         result = numopt.minimize(
             lambda x: (D * x - 2) @ x / 2,
@@ -99,7 +103,7 @@ def test_inner_solves_read_once_per_product(reads, D, method):
         "trust-ncg": {"initial_trust_radius": 1e9},
         "modified-cg": {"initial_damping": 1e-12},
     }
-    assert reads_per_iteration(reads, run) == 1
+    assert reads_per_iteration(reads, run) == count
 
 
 def test_no_vector_crosses_in_a_whole_solve(reads, D):
@@ -120,8 +124,8 @@ def test_a_training_step_reads_once(reads, method):
     assert reads_per_iteration(reads, run, 10, 90) == 1
 
 
-@pytest.mark.parametrize("method", ["newton-cg", "hessian-free"])
-def test_training_reads_once_per_product(reads, method, monkeypatch):
+@pytest.mark.parametrize(("method", "count"), [("newton-cg", 2), ("hessian-free", 3)])
+def test_training_reads_no_more_than_cg(reads, method, count, monkeypatch):
     monkeypatch.setattr("numopt.steps.hessian_free.PROGRESS", 0)
 
     def run(products):
@@ -137,22 +141,20 @@ def test_training_reads_once_per_product(reads, method, monkeypatch):
         )
         assert result.history["products"][-1] == products
 
-    assert reads_per_iteration(reads, run, 20, 50) < 1.2  # backtracking adds a value per 30% more
+    # Backtracking adds a value for every 30% more products.
+    assert reads_per_iteration(reads, run, 20, 50) < count + 0.2
 
 
 @pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (0, [2.5, 9])], ids=["free", "bounded"])
 def test_a_batch_reads_once_per_iteration(reads, cupy, monkeypatch, bounds):
-    t, loop, counts = far(np.linspace(0, 4, 20)), numopt.loops.levenberg_marquardt, []
+    t, counts = far(np.linspace(0, 4, 20)), []
     y = far(RNG.uniform(1, 3, (100, 1))) * cupy.exp(-t) + far(RNG.normal(0, 0.01, (100, 20)))
 
-    def watched(*arguments, **keywords):
-        states = loop(*arguments, **keywords)
-        yield next(states)
-        for state in states:
-            counts.append(len(reads))
-            yield state
+    def watched(*arguments):
+        counts.append(len(reads))
+        return iterate(*arguments)
 
-    monkeypatch.setattr(numopt.loops, "levenberg_marquardt", watched)
+    monkeypatch.setattr("numopt.batch.driver.iterate", watched)
     result = numopt.curve_fit_batch(
         lambda t, a, k: a * cupy.exp(-k * t), t, y, [0.3, 6], bounds=bounds
     )

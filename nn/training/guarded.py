@@ -65,6 +65,7 @@ def genetic(context: StepContext) -> StepResult:
     start, state = next(states), next(states, None)
     accuracy = context.batch.measure((state or start).x, with_gradient=False).accuracy
     stall = None if state else "the loss reached its target"
+    survivors = ((state or start).memory or {})["ancestors"] or []
     return StepResult(state or start, accuracy, {"survivors": survivors}, stall)
 
 
@@ -76,11 +77,11 @@ class _Problem:
         known = context.memory.get("measures")
         self._start = Measures(*known) if known else context.batch.measure(context.w)
         self._last = context.w, self._start
-        self._secant = LBFGS(context.options.get("maxcor") or 10)
+        self._secant = LBFGS(size := context.options.get("maxcor") or 10)
         if row.needs == "inverse":
             for point in self.points:
                 self._secant.observe(*point)
-            self.points = [*self.points, [context.w, self._start.gradient]][-self._secant.size :]
+            self.points = [*self.points, [context.w, self._start.gradient]][-size:]
 
     def measures(self, w: Array) -> Measures:
         if w is self._context.w:

@@ -16,7 +16,6 @@ from numopt.backend import (
     free_bytes,
     is_numpy,
     namespace,
-    reuse_freed_memory,
     to_numpy,
 )
 from numopt.batch.problems import Problems, select
@@ -105,7 +104,6 @@ def chunks(
     count, size = result.status.shape[0], min(MOST_IN_CHUNK, max(1, CHUNK // width))
     if not is_numpy(result.x):  # a device wants few, large launches
         size = max(1, free_bytes(result.x) // 2**9 // width)
-    reuse_freed_memory()
     try:
         with DeviceAdvice(), Progress(show, total=count) as bar:
             yield ((slice(k, min(k + size, count)), bar.advance) for k in range(0, count, size))

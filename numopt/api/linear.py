@@ -15,7 +15,6 @@ from numopt.backend import (
     like,
     namespace,
     norm,
-    reuse_freed_memory,
 )
 from numopt.options import check_range
 from numopt.steps import ConjugateGradients
@@ -77,7 +76,6 @@ def cg(
     dtypes += [] if hasattr(A, "dtype") else [as_array(as_product(A)(0 * b)).dtype]  # complex?
     b = xp.astype(b, xp.result_type(*dtypes), copy=False)
 
-    reuse_freed_memory()
     size = norm(b)
     if size == 0:
         return xp.zeros_like(b), 0

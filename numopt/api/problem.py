@@ -10,7 +10,7 @@ from typing import Any
 
 from numopt import loops, methods, models
 from numopt.api import arguments, conventions
-from numopt.backend import Array, check_dense_fits, cholesky, copy, like, norm, reuse_freed_memory
+from numopt.backend import Array, check_dense_fits, cholesky, copy, like, norm
 from numopt.box import Box, inside
 from numopt.driver import Run
 from numopt.methods import Method
@@ -69,7 +69,6 @@ def prepare(
     """Check the arguments and assemble the run. `probes` says whether to probe by default."""
     x = arguments.starting_point(x0)
     box, n = arguments.box(bounds, x), x.shape[0]
-    reuse_freed_memory()
     args = arguments.as_tuple(args)
     strategy, hess = (hess, None) if hasattr(hess, "get_matrix") else (None, hess)
     hess, hessp = arguments.derivative("hess", hess), arguments.derivative("hessp", hessp)
@@ -115,7 +114,7 @@ def prepare(
     rescales = method is None and not _IN_USERS_UNITS & options.keys()
     loop, units = _assemble(row, objective, options, f, rescales)
     if options.get("safeguards", probes):
-        run = Run(loop, x, maxiter, judge, "hasten" if row.hastened else "rescue")
+        run = Run(loop, x, maxiter, judge, "hasten" if row.accelerated else "rescue")
     else:
         run = Run(loop, x, maxiter, judge, "judge" if probes else "never")
     run.state = run.best = run.state._replace(fun=f)

@@ -1,5 +1,6 @@
 """Finding an array's library, and making arrays in it."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import array_api_compat
@@ -88,6 +89,16 @@ def zeros_like(x: Array) -> Array:
     return np.zeros(x.shape, x.dtype) if type(x) is np.ndarray else namespace(x).zeros_like(x)
 
 
+def new_empty(shape: tuple[int, ...], x: Array) -> Array:
+    """An array with no values yet, in the precision and place of `x`."""
+    return namespace(x).empty(shape, dtype=x.dtype, device=x.device)
+
+
+def stack(vectors: Sequence[Array]) -> Array:
+    """The matrix with these rows."""
+    return np.array(vectors) if is_numpy(vectors[0]) else namespace(vectors[0]).stack(vectors)
+
+
 def copy(x: Array) -> Array:
     """A copy of `x`."""
     return x.copy() if type(x) is np.ndarray else namespace(x).asarray(x, copy=True)
@@ -110,6 +121,6 @@ def max_abs(x: Array) -> float:
 def all_finite(x: Array) -> bool:
     """Whether `x` is free of NaN and infinity."""
     if type(x) is np.ndarray:
-        return 0 not in np.isfinite(x).tobytes()  # all() costs two microseconds
+        return bool(np.count_nonzero(np.isfinite(x)) == x.size)
     xp = namespace(x)
     return bool(xp.all(xp.isfinite(x)))

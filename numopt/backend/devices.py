@@ -1,6 +1,5 @@
 """Where arrays live: moving them to a GPU, sizing work to memory, and explaining errors."""
 
-from functools import cache
 from types import TracebackType
 from typing import Any
 
@@ -36,16 +35,6 @@ def free_bytes(x: Array) -> int:
     free = int(x.device.mem_info[0] + pool.free_bytes())
     free = min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
     return 1 << max(free, 2**20).bit_length() - 1
-
-
-@cache
-def reuse_freed_memory() -> None:
-    """Keep long temporaries from costing a page fault for every 4 KiB, each time one is made.
-
-    glibc returns freed memory to the system once it exceeds twice the largest block that it has
-    seen freed (mallopt(3), M_MMAP_THRESHOLD). So show it the largest that counts, untouched.
-    """
-    np.empty(2**25 - 2**16, np.uint8)
 
 
 def check_together(**arrays: Any) -> None:

@@ -57,6 +57,11 @@ def cholesky_solve(factor: Array, b: Array) -> Array:
         if b.ndim == 1 and len(b) > _CACHED:  # LAPACK would treat b as a matrix, at twice the cost
             return blas.dtrsv(factor, blas.dtrsv(factor, b, lower=True), lower=True, trans=True)
         return lapack.dpotrs(factor, b, True)[0]
+    if is_cupy(factor):
+        from cupyx.scipy.linalg import solve_triangular
+
+        halfway = solve_triangular(factor, b, lower=True)
+        return solve_triangular(factor, halfway, lower=True, trans="T")
     solve = namespace(b).linalg.solve  # the array API has no triangular solve
     return solve(factor.T, solve(factor, b))
 

@@ -10,11 +10,13 @@ from numopt.backend.arrays import (
     is_array,
     like,
     namespace,
+    stack,
 )
 
 Operator: TypeAlias = Any  # a dense or sparse matrix, anything else with `@`, or a function
 Product: TypeAlias = Callable[[Array], Array]
 
+DIAGONAL_PROBES = 10
 MAX_DENSE_ENTRIES = 2**28  # 2 GiB in double precision; a factorization needs a few copies
 
 
@@ -33,9 +35,34 @@ def as_matrix(operator: Operator, x: Array) -> Array:
         return like(operator.toarray(), x)
     if is_array(operator):
         return operator
-    product, units, xp = as_product(operator), identity(x), namespace(x)
-    columns = [product(units[i, :]) for i in range(x.shape[0])]
-    return (np.array(columns) if xp is np else xp.stack(columns)).T  # np.stack is slow to start
+    product, units = as_product(operator), identity(x)
+    return stack([product(units[i, :]) for i in range(x.shape[0])]).T
+
+
+def diagonal_magnitudes(operator: Operator, x: Array) -> Array:
+    """The magnitudes of a symmetric operator's diagonal, for at most ten products.
+
+    Parameters
+    ----------
+    operator : matrix, sparse matrix, operator or callable
+    x : Array
+        A vector that it acts on.
+
+    Returns
+    -------
+    Array
+        Exact if that is affordable, and otherwise an estimate of the norm of each row.
+    """
+    xp, n = namespace(x), x.shape[0]
+    if is_array(operator) or n <= DIAGONAL_PROBES:
+        return abs(xp.linalg.diagonal(as_matrix(operator, x)))
+    if hasattr(operator, "diagonal"):
+        return abs(operator.diagonal())
+    # For random signs v, the mean of v ⊙ Bv is the diagonal (Bekas, Kokiopoulou & Saad 2007).
+    # Its root mean square is the norm of the row instead, which is never near zero by chance.
+    product, rng = as_product(operator), np.random.default_rng(0)
+    signs = (like(rng.choice([-1.0, 1.0], n), x) for _ in range(DIAGONAL_PROBES))
+    return xp.sqrt(sum(product(v) ** 2 for v in signs) / DIAGONAL_PROBES)
 
 
 def check_dense_fits(rows: int, columns: int, remedy: str) -> None:

@@ -6,10 +6,11 @@ makes no temporary on long ones.
 
 SciPy and NumPy each bring a BLAS with its own threads, and alternating between the two pools is
 several times slower than using one. So SciPy's gets long vectors in pieces too short for its
-threads. A piece stays in the cache, so two operations on it read memory once.
+threads.
 """
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -66,27 +67,6 @@ def total(x: Array) -> Scalar:
     return float(np.add.reduce(x) if type(x) is _NUMPY else namespace(x).sum(x))
 
 
-def axpy_squared(a: Scalar, x: Array, y: Array) -> tuple[Array, Scalar]:
-    """`axpy`, and the `inner` product of its result with itself."""
-    if _is_long(y):
-        return y, sum(ddot(part := daxpy(x[k], y[k], a=a), part) for k in _pieces(len(y)))
-    return (y := axpy(a, x, y)), inner(y, y)
-
-
-def advance(x: Array, alpha: Scalar, p: Array, z: Array, beta: Scalar) -> tuple[Array, Array]:
-    """x + αp and z + βp, overwriting `x` and `p`."""
-    if _is_long(p) and _is_long(x):
-        for k in _pieces(len(x)):
-            daxpy(part := p[k], x[k], a=alpha)
-            daxpy(z[k], dscal(beta, part))
-        return x, p
-    x = axpy(alpha, p, x)
-    if type(p) is _NUMPY and p.dtype is _DOUBLE and len(p) <= _SHORT:
-        return x, daxpy(z, dscal(beta, p))
-    p *= beta
-    return x, axpy(1.0, z, p)
-
-
 def axpy(a: Scalar, x: Array, y: Array) -> Array:
     """a·x + y, overwriting `y`."""
     if type(y) is _NUMPY and y.dtype is _DOUBLE and (n := len(y)) <= _SHORT:
@@ -108,6 +88,39 @@ def axpy(a: Scalar, x: Array, y: Array) -> Array:
         return y
     y += a * x
     return y
+
+
+def xpby(x: Array, b: float, y: Array) -> Array:
+    """x + b·y, overwriting `y`."""
+    if type(y) is _NUMPY and y.dtype is _DOUBLE and len(y) <= _SHORT:
+        return daxpy(x, dscal(b, y))
+    if _is_long(y):
+        for k in _pieces(len(y)):
+            daxpy(x[k], dscal(b, y[k]))
+        return y
+    y *= b
+    return axpy(1.0, x, y)
+
+
+def vector_operations(
+    y: Array,
+) -> tuple[Callable[[Array, Array], Scalar], Callable[[Scalar, Array, Array], Array]]:
+    """`inner` and `axpy`, chosen once for a recurrence that makes many calls and no decision.
+
+    Parameters
+    ----------
+    y : Array
+        Like the last argument of each call: a vector, or a matrix that stands for its columns.
+
+    Returns
+    -------
+    inner, axpy : callable
+    """
+    if y.ndim == 2:
+        return (lambda x, y: x @ y), (lambda a, x, y: y + x[:, None] * a)
+    if type(y) is _NUMPY and y.dtype is _DOUBLE and (n := len(y)) <= _SHORT:
+        return ddot, lambda a, x, y: daxpy(x, y, n, a)
+    return inner, axpy
 
 
 def _is_long(x: Array) -> bool:

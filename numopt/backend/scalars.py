@@ -1,4 +1,4 @@
-"""Numbers of which each problem has one, so that the same code serves one problem and a batch.
+"""Numbers of which each problem has one, in code that serves one problem and a batch.
 
 For one problem they are Python floats and bools, which are far faster than any array. For a batch
 they are arrays of shape (b,). Vectors are then (n, b) and matrices (n, n, b): with the batch last,
@@ -31,7 +31,7 @@ def any_of(condition: Scalar) -> bool:
     if type(condition) is bool:
         return condition
     if type(condition) is np.ndarray:
-        return 1 in condition.tobytes()  # several times as fast as any() on a short array
+        return bool(np.count_nonzero(condition))
     return bool(namespace(condition).any(condition))
 
 

@@ -16,7 +16,7 @@ NORM_PROBES = 4
 
 def is_sparse(matrix: Operator) -> bool:
     """Whether `matrix` is one of SciPy's sparse matrices."""
-    return bool(scipy.sparse.issparse(matrix))
+    return type(matrix) is not np.ndarray and bool(scipy.sparse.issparse(matrix))
 
 
 def scale_columns(matrix: Operator, factors: Array) -> Operator:

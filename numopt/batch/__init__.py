@@ -1,4 +1,4 @@
-"""Many independent problems at once, through the loop, the steps and the verdict of one problem.
+"""Many independent problems at once, by a masked Levenberg-Marquardt loop.
 
 Inside, the batch is the last axis of every array. The user's functions see it as the first.
 """

@@ -1,13 +1,10 @@
 """The driver of a batch: it retires each problem as it settles, and certifies them together."""
 
-from functools import partial
-
-from numopt import loops, steps
 from numopt.backend import Array, is_finite, namespace, norm
+from numopt.batch.levenberg_marquardt import Iterates, Trials, iterate, start
 from numopt.batch.problems import Problems, joined, select
-from numopt.loops.trial import is_visible
-from numopt.models import Dense
-from numopt.state import State, States
+from numopt.state import State
+from numopt.steps import Step
 from numopt.verdict.certificate import NEWTON_STEPS, certify
 from numopt.verdict.fit_judge import FIRST_GAIN, is_settling
 
@@ -42,55 +39,29 @@ def solve_regular(problems: Problems, x: Array) -> Group:
 
 
 def _descend(problems: Problems, x: Array, gain: float) -> Group:
-    """Run the loop, and restart it without each problem that settles. Undefined ones drop out."""
-    f, model = problems.evaluate(x)
-    state = State(x, f, model.g, damping=problems.initial_damping + 0 * x[0, :], model=model)
-    going, _ = _split(is_finite(f) & is_finite(norm(model.g)))
-    settled, states = [_at((problems, x, f), going[:0])], None
+    """Iterate, and retire each problem as it settles. Those that are undefined at x drop out."""
+    iterates = start(problems, x)
+    active, _ = _split(is_finite(iterates.f) & is_finite(norm(iterates.models.g)))
+    settled = [_at((problems, x, iterates.f), active[:0])]
     for _ in range(MOST_TRIALS):
-        if going.shape[0] == 0:
+        if active.shape[0] == 0:
             return _joined(settled)
-        if states is None or going.shape[0] < state.x.shape[1]:
-            problems, state, states = _restart(problems, state, going)
-        before = state.fun
-        if (following := next(states, None)) is None:  # no problem can go on
-            return _joined([*settled, (problems, state.x, state.fun)])
-        state = following
-        assert state.step and state.model
-        moves = is_visible(-state.step.model_value, before, state.x) & (
-            state.damping < MOST_DAMPING
-        )
-        going, done = _split(
-            moves & ~(state.accepted & is_settling(before, state, state.model.sizes, gain))
-        )
+        if active.shape[0] < iterates.f.shape[0]:
+            problems, iterates = problems.subset(active), iterates.subset(active)
+        f_before = iterates.f
+        iterates, trials = iterate(problems, iterates)
+        can_move = (trials.predicted > 0) & (iterates.damping < MOST_DAMPING)
+        active, done = _split(can_move & ~_has_settled(f_before, iterates, trials, gain))
         if done.shape[0]:
-            settled.append(_at((problems, state.x, state.fun), done))
-    return _joined([*settled, _at((problems, state.x, state.fun), going)])
+            settled.append(_at((problems, iterates.models.x, iterates.f), done))
+    return _joined([*settled, _at((problems, iterates.models.x, iterates.f), active)])
 
 
-def _restart(problems: Problems, state: State, index: Array) -> tuple[Problems, State, States]:
-    """The loop on some of the problems, from where they are. Nothing is evaluated again."""
-    assert isinstance(state.model, Dense)
-    problems, x = problems.subset(index), select(state.x, index)
-    last = x, select(state.fun, index), Dense(*(select(a, index) for a in state.model.arrays()))
-
-    def evaluated(x: Array) -> tuple[Array, Array, Dense]:
-        nonlocal last
-        if x is not last[0]:
-            last = x, *problems.evaluate(x)
-        return last
-
-    step = partial(problems.step, forcing=None)
-    states = loops.levenberg_marquardt(
-        lambda x: evaluated(x)[1],
-        lambda x: evaluated(x)[2],
-        partial(steps.wary_bounded_step, step, problems.box) if problems.box else step,
-        x,
-        problems.box,
-        damping_rule=loops.brisk_rule(),
-        initial_damping=select(state.damping, index),
-    )
-    return problems, next(states), states
+def _has_settled(f_before: Array, iterates: Iterates, trials: Trials, gain: float) -> Array:
+    f, models, damping = iterates
+    step = Step(trials.p, -trials.predicted, "damped")
+    state = State(models.x, f, models.g, step, rho=trials.rho, damping=damping)
+    return trials.accepted & is_settling(f_before, state, models.sizes, gain)
 
 
 def _split(flags: Array) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from numopt import stencils, step_sizes, steps
+from numopt import stencils, step_sizes
 from numopt.backend import (
     Array,
     as_array,
@@ -23,11 +23,12 @@ from numopt.backend import (
     on_face,
     row_norms,
 )
+from numopt.batch.model import Models
 from numopt.batch.problems import Problems
+from numopt.batch.steps import levenberg_marquardt_steps
 from numopt.box import Box
 from numopt.fitting.covariance import LEAST_PIVOT
 from numopt.methods import BY_NAME
-from numopt.models import Dense
 from numopt.models.scaling import marquardt_metric
 
 
@@ -102,7 +103,7 @@ class Fits(Problems):
     """f = ½‖r‖² for each row. No Jacobian outlives its block: only Jᵀr and JᵀJ do."""
 
     may_cancel = False
-    step = staticmethod(steps.levenberg_marquardt_step)
+    step = staticmethod(levenberg_marquardt_steps)
     initial_damping = BY_NAME["lm"].defaults["initial_damping"]
 
     def __init__(self, data: BatchData, x0: Array, box: Box | None, precision: float) -> None:
@@ -122,7 +123,7 @@ class Fits(Problems):
 
         return self.in_blocks(work, x)[0]
 
-    def evaluate(self, x: Array) -> tuple[Array, Dense]:
+    def evaluate(self, x: Array) -> tuple[Array, Models]:
         xp = namespace(x)
         f, g, B, norms, steps = self.in_blocks(Fits._linearise, x)
         is_defined = norm(norms) < math.inf
@@ -135,7 +136,7 @@ class Fits(Problems):
         self.typical = step_sizes.plausible_sizes(x, length, self.typical, norms, self._data_norm)
         sizes = self.sizes(x)
         metric = marquardt_metric(norms, sizes, (2 * f) ** 0.5)
-        return f, Dense(xp.where(is_defined, g, math.nan), B, x, metric, sizes)
+        return f, Models(xp.where(is_defined, g, math.nan), B, x, metric, sizes)
 
     def expansion(self, x: Array) -> tuple[Array, Array]:
         g, H = self.in_blocks(Fits._expand, x)
@@ -147,7 +148,7 @@ class Fits(Problems):
         self._steps = xp.stack(
             list(step_sizes.balanced_steps(x, 0 * x, self._norms, self.sizes(x), self._known()))
         )
-        B = self.evaluate(x)[1].matrix()
+        B = self.evaluate(x)[1].B
         free = xp.astype(box.lower < box.upper, x.dtype) if box else 1 + 0 * x
         B = on_face(B, free)
         factor, _ = factorize(B)

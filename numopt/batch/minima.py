@@ -5,11 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from numopt import stencils, steps
+from numopt import stencils
 from numopt.backend import Array, as_array, copy, diagonal, namespace
+from numopt.batch.model import Models
 from numopt.batch.problems import Problems
+from numopt.batch.steps import damped_steps
 from numopt.box import Box
-from numopt.models import Dense
 from numopt.models.scaling import newton_metric
 from numopt.objectives.smooth import certainty
 
@@ -44,7 +45,7 @@ class Minima(Problems):
     """Newton's model of each function, with the derivatives that are missing from differences."""
 
     may_cancel = True
-    step = staticmethod(steps.damped_step)
+    step = staticmethod(damped_steps)
     initial_damping = 0.1
 
     def __init__(
@@ -59,11 +60,11 @@ class Minima(Problems):
     def value(self, x: Array) -> Array:
         return self._function.at(self.rows).batch_last(self._function.fun, x, 0)
 
-    def evaluate(self, x: Array) -> tuple[Array, Dense]:
+    def evaluate(self, x: Array) -> tuple[Array, Models]:
         xp, sizes = namespace(x), self.sizes(x)
         f, g, H = self.in_blocks(Minima._derivatives, x)
         g = xp.where(xp.all(xp.isfinite(H), axis=(0, 1)), g, math.nan)
-        return f, Dense(g, H, x, newton_metric(g, diagonal(H), sizes), sizes)
+        return f, Models(g, H, x, newton_metric(g, diagonal(H), sizes), sizes)
 
     def expansion(self, x: Array) -> tuple[Array, Array]:
         _, g, H = self.in_blocks(Minima._derivatives, x)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Sequence
 from typing import Self
 
 from numopt.backend import Array, free_bytes, is_numpy, namespace
+from numopt.batch.model import Models
+from numopt.batch.steps import Solver
 from numopt.box import Box
-from numopt.models import Dense
 from numopt.objectives.base import MISMATCH, typical_sizes
-from numopt.steps import Step
 
 BLOCK = 2**15  # numbers in each array that the user's function makes, so that they stay in cache
 
@@ -21,7 +21,7 @@ class Problems(ABC):
     precision: float  # the rounding error of the user's function
     last_stride: float
     may_cancel: bool
-    step: Callable[..., Step]
+    step: Solver
     initial_damping: float
     most_bend, most_shrinkage = MISMATCH, math.inf
 
@@ -45,7 +45,7 @@ class Problems(ABC):
         """f at each x."""
 
     @abstractmethod
-    def evaluate(self, x: Array) -> tuple[Array, Dense]:
+    def evaluate(self, x: Array) -> tuple[Array, Models]:
         """f and the model together, since nearly every trial is accepted."""
 
     @abstractmethod

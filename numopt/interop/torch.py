@@ -162,7 +162,7 @@ def _one_step(
         return problem.x, 1.5 * damping, solve.solution
     if state.step and state.step.kind in ("negative curvature", "cauchy"):
         return state.x, 1.5 * damping, solve.solution  # it did not make the Hessian definite
-    return state.x, float(state.damping), solve.solution
+    return state.x, state.damping or damping, solve.solution
 
 
 def _check_groups(groups: list[dict[str, Any]]) -> None:

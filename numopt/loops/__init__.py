@@ -1,8 +1,9 @@
 """Loops say how a step is made safe.
 
 Each is a generator ``loop(fun, model_at, step, x, **options)``; those that honour bounds take a
-`Box` after x. It yields the start and then one
-`State` per trial, and returns its reason if it cannot go on. When to stop is the driver's job.
+`Box` after x. It yields the start and then one `State` per trial, and returns its reason if it
+cannot go on. When to stop is the driver's job. Given one of its states in place of x, it goes on
+from there.
 """
 
 from numopt.loops.damped_line_search import damped_line_search
@@ -12,6 +13,7 @@ from numopt.loops.fixed_rule import fixed_rule
 from numopt.loops.hessian_free import hessian_free
 from numopt.loops.levenberg_marquardt import levenberg_marquardt
 from numopt.loops.line_search import line_search
+from numopt.loops.memory import resumable
 from numopt.loops.step_length import Line, armijo, strong_wolfe
 from numopt.loops.trust_region import trust_region
 
@@ -27,6 +29,7 @@ __all__ = [
     "levenberg_marquardt",
     "line_search",
     "nielsen_rule",
+    "resumable",
     "strong_wolfe",
     "trust_region",
 ]

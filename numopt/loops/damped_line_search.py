@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from numopt.backend import Array
 from numopt.loops.damping import DampingRule
+from numopt.loops.memory import resumable
 from numopt.loops.step_length import Line, Search, armijo
 from numopt.loops.trial import NO_STEP_LENGTH, Function, reduction_ratio
 from numopt.models import Model, ModelAt
@@ -11,6 +12,7 @@ from numopt.state import State, States
 from numopt.steps import Step
 
 
+@resumable
 def damped_line_search(
     fun: Function,
     model_at: ModelAt,
@@ -22,13 +24,46 @@ def damped_line_search(
     search: Search = armijo,
     backtracking_is_poor: bool = False,
 ) -> States:
-    """Yield the start, then one state per step (Wang, Tan & Lin 2020).
+    """Search along a damped step, and move the damping by how well the model predicted.
 
     Levenberg-Marquardt throws a poor step away. This loop shortens it, which pays where a step
-    costs far more than a value of f. With `backtracking_is_poor`, a step that had to be
-    shortened always raises the damping.
+    costs far more than a value of f.
+
+    Parameters
+    ----------
+    fun : callable
+        The objective.
+    model_at : callable
+        Returns the `Model` at a point.
+    solve : callable
+        Given a model and λ, it returns a `Step`.
+    x : Array or State
+        The point to start from, or a state to go on from.
+    damping_rule : callable
+        Given λ and the reduction ratio ρ, it returns the next λ.
+    initial_damping : float
+        The first λ.
+    search : callable
+        Given a `Line` and a first guess, it returns a step length or None.
+    backtracking_is_poor : bool
+        Whether a step that had to be shortened always raises the damping.
+
+    Yields
+    ------
+    State
+        The start, and then one for each step.
+
+    Returns
+    -------
+    str
+        Why it cannot go on.
+
+    References
+    ----------
+    Wang, Tan & Lin (2020).
     """
-    damping, f, model = initial_damping, fun(x), model_at(x)
+    damping = initial_damping
+    f, model = fun(x), model_at(x)
     yield State(x, f, model.g, damping=damping)
     while True:
         step = solve(model, damping)

@@ -1,4 +1,4 @@
-"""Geodesic acceleration: bend a least-squares step so that it follows a curved valley."""
+"""Geodesic acceleration: correct a least-squares step so that it follows a curved valley."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from numopt.models import GaussNewton, Model
 from numopt.steps import Step
 
 CORRECTIONS = 2
-MOST_BEND = 0.75  # of the step's length; beyond it the expansion means nothing
+LARGEST_CORRECTION = 0.75  # of the step's length; beyond it the expansion means nothing
 
 
 def accelerate(
@@ -21,6 +21,7 @@ def accelerate(
     box: Box | None,
     straight: Step,
     x_trial: Array,
+    f_trial: float,
 ) -> tuple[Step, Array, float]:
     """A better step than one that fell short, with its point and value; or else the same.
 
@@ -28,16 +29,18 @@ def accelerate(
     with that added to r gives p + ½a, where a is the acceleration along the geodesic (Transtrum
     & Sethna 2012). Each correction costs one value and no Jacobian.
     """
-    step, f_trial = straight, fun(x_trial)
-    if not isinstance(model, GaussNewton):
+    step = straight
+    if not (isinstance(model, GaussNewton) and math.isfinite(f_trial)):
         return step, x_trial, f_trial
-    for _ in range(CORRECTIONS if math.isfinite(f_trial) else 0):
-        missed = model.change_to(x_trial) - matvec(model.J, step.p)
-        p = solve(model.with_residuals(model.r + missed), damping).p
-        if not norm(model.D * (p - straight.p)) < MOST_BEND * norm(model.D * straight.p):
+    for _ in range(CORRECTIONS):
+        second_order = model.change_to(x_trial) - matvec(model.J, step.p)
+        p = solve(model.with_residuals(model.r + second_order), damping).p
+        if not norm(model.D * (p - straight.p)) < LARGEST_CORRECTION * norm(model.D * straight.p):
             break
-        x_bent = inside(box, model.x + p)
-        if not (f_bent := fun(x_bent)) < f_trial:
+        x_corrected = inside(box, model.x + p)
+        f_corrected = fun(x_corrected)
+        if not f_corrected < f_trial:
             break
-        step, x_trial, f_trial = straight._replace(p=p, kind="geodesic"), x_bent, f_bent
+        step = straight._replace(p=p, kind="geodesic")
+        x_trial, f_trial = x_corrected, f_corrected
     return step, x_trial, f_trial

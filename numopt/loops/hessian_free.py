@@ -15,7 +15,34 @@ from numopt.steps import HessianFree
 def hessian_free(
     fun: Function, model_at: ModelAt, step: HessianFree, x: Array, *, initial_damping: float = 1.0
 ) -> States:
-    """Yield the start, then one state per step (Martens 2010)."""
+    """Martens' method: `damped_line_search` with his damping rule and his search.
+
+    Parameters
+    ----------
+    fun : callable
+        The objective.
+    model_at : callable
+        Returns the `Model` at a point.
+    step : HessianFree
+    x : Array or State
+        The point to start from, or a state to go on from.
+    initial_damping : float
+        The first λ.
+
+    Yields
+    ------
+    State
+        The start, and then one for each step.
+
+    Returns
+    -------
+    str
+        Why it cannot go on.
+
+    References
+    ----------
+    Martens (2010).
+    """
     return damped_line_search(
         fun,
         model_at,

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from numopt.backend import Array, norm
 from numopt.box import Box
+from numopt.loops.memory import resumable
 from numopt.loops.step_length import Line, Search, armijo
 from numopt.loops.trial import NO_DECREASE, NO_STEP_LENGTH, Function, first_distance
 from numopt.models import Model, ModelAt
@@ -11,6 +12,7 @@ from numopt.state import State, States
 from numopt.steps import Step
 
 
+@resumable
 def line_search(
     fun: Function,
     model_at: ModelAt,
@@ -21,12 +23,41 @@ def line_search(
     *,
     search: Search = armijo,
 ) -> States:
-    """Yield the start, then one state per step (Nocedal & Wright, 2nd ed., chapter 3).
+    """Choose a direction from the model, and then search along it for a step length.
 
-    `last_decrease` is that of the step before x, if the loop is taking up an earlier run.
+    Parameters
+    ----------
+    fun : callable
+        The objective.
+    model_at : callable
+        Returns the `Model` at a point.
+    direction : callable
+        Given a model, it returns a `Step` that points downhill.
+    x : Array or State
+        The point to start from, or a state to go on from.
+    box : Box, optional
+        Bounds, which every trial point keeps to.
+    last_decrease : float
+        How far f fell in the step before x, if there was one.
+    search : callable
+        Given a `Line` and a first guess, it returns a step length or None.
+
+    Yields
+    ------
+    State
+        The start, and then one for each step.
+
+    Returns
+    -------
+    str
+        Why it cannot go on.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., chapter 3.
     """
     f, model = fun(x), model_at(x)
-    yield State(x, f, model.g, model=model)
+    yield State(x, f, model.g, model=model, memory={"last_decrease": last_decrease})
     while True:
         step = direction(model)
         line = Line(fun, model_at, x, f, model.g, step.p, box)
@@ -34,7 +65,7 @@ def line_search(
             return NO_DECREASE
         if not step.is_direction:
             guess = 1.0
-        elif last_decrease > 0:  # expect to gain as much as last time (their equation 3.60)
+        elif last_decrease > 0:  # expect to gain as much as last time (equation 3.60)
             guess = 2 * last_decrease / -line.slope0
         else:
             guess = first_distance(x) / norm(step.p)
@@ -43,4 +74,6 @@ def line_search(
             return NO_STEP_LENGTH
         x, f, model = line.arrive(t)
         last_decrease = line.f0 - f
-        yield State(x, f, model.g, step, step_length=t, model=model)
+        yield State(
+            x, f, model.g, step, step_length=t, model=model, memory={"last_decrease": last_decrease}
+        )

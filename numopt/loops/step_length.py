@@ -15,7 +15,18 @@ MAX_TRIALS = 50
 class Line:
     """φ(t) = f(x + tp). It keeps its last point, so that the loop evaluates nothing twice.
 
-    In a box the line bends: φ(t) = f(P(x + tp)), where P projects.
+    Parameters
+    ----------
+    fun : callable
+        The objective.
+    model_at : callable
+        Returns the `Model` at a point.
+    x, f, g : Array, float, Array
+        The point at t = 0, with its value and its gradient.
+    p : Array
+        The direction.
+    box : Box, optional
+        With bounds, φ(t) = f(P(x + tp)), where P projects on them.
     """
 
     def __init__(
@@ -37,7 +48,9 @@ class Line:
     def value(self, t: float) -> float:
         """φ(t); +∞ where f is not finite, which fails every test of decrease."""
         if t != self._t:
-            self._t, self._point, self._model = t, inside(self._box, self._x + t * self._p), None
+            self._t = t
+            self._point = inside(self._box, self._x + t * self._p)
+            self._model = None
             self._f = self._fun(self._point)
         return self._f if math.isfinite(self._f) else math.inf
 
@@ -67,8 +80,27 @@ Search: TypeAlias = Callable[[Line, float], float | None]
 def armijo(
     line: Line, t: float = 1.0, c1: float = 1e-4, maxls: int = MAX_TRIALS, shrink: float = 0.5
 ) -> float | None:
-    """The first of t, shrink·t, shrink²·t, … with φ(t) ≤ φ(0) + c₁tφ′(0), or None.
+    """The first of t, shrink·t, shrink²·t, … with φ(t) ≤ φ(0) + c₁tφ′(0).
 
+    Parameters
+    ----------
+    line : Line
+    t : float
+        The first step length to try.
+    c1 : float
+        The share of the decrease along the tangent that f must achieve.
+    maxls : int
+        The most trials.
+    shrink : float
+        Between 0 and 1.
+
+    Returns
+    -------
+    float or None
+        None if no trial lowers f enough.
+
+    References
+    ----------
     Nocedal & Wright, 2nd ed., Algorithm 3.1.
     """
     for _ in range(maxls):
@@ -85,8 +117,28 @@ def strong_wolfe(
 ) -> float | None:
     """A t that meets Armijo's condition and ``|φ′(t)| ≤ c₂|φ′(0)|``.
 
-    Grows t until an interval holds such a point, then narrows it (Nocedal & Wright, 2nd ed.,
-    Algorithms 3.5 and 3.6). If the trials run out, returns the best Armijo point, or None.
+    It grows t until an interval holds such a point, and then narrows the interval.
+
+    Parameters
+    ----------
+    line : Line
+    t : float
+        The first step length to try.
+    c1 : float
+        The share of the decrease along the tangent that f must achieve.
+    c2 : float
+        The share of the first slope that may remain.
+    maxls : int
+        The most trials.
+
+    Returns
+    -------
+    float or None
+        If the trials run out, the best Armijo point, or None if there is none.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., Algorithms 3.5 and 3.6.
     """
     lo, f_lo, slope_lo = 0.0, line.f0, line.slope0  # the best Armijo point so far
     hi, f_hi = math.inf, math.inf
@@ -95,7 +147,8 @@ def strong_wolfe(
             break
         f = line.value(t)
         descends = f - line.f0 <= c1 * t * line.slope0 and f < f_lo
-        if not descends or not math.isfinite(slope := line.slope(t)):
+        slope = line.slope(t) if descends else math.nan
+        if not math.isfinite(slope):  # t is too long
             hi, f_hi = t, f
         elif abs(slope) <= -c2 * line.slope0:
             return t
@@ -119,8 +172,8 @@ def _extrapolate(slope0: float, t: float, slope: float) -> float:
 def _interpolate(lo: float, f_lo: float, slope_lo: float, hi: float, f_hi: float) -> float:
     """The minimiser of the parabola through both ends, kept well inside the interval."""
     tangent = slope_lo * (hi - lo)
-    bend = f_hi - f_lo - tangent
-    fraction = -tangent / (2 * bend) if bend > 0 else 0.5
+    excess = f_hi - f_lo - tangent
+    fraction = -tangent / (2 * excess) if excess > 0 else 0.5
     return lo + min(max(fraction, 0.1), 0.9) * (hi - lo)
 
 

@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-from numopt.backend import Array, Scalar, epsilon, is_finite, namespace, norm, where
+from numopt.backend import Array, Scalar, epsilon, namespace, norm
+from numopt.models import Model
 
-Function: TypeAlias = Callable[[Array], Scalar]
+Function: TypeAlias = Callable[[Array], float]
 
 NO_DECREASE = "the model predicts no decrease that f could show"
 NO_STEP_LENGTH = "no step along the search direction lowers f"
@@ -25,13 +26,19 @@ def is_lost(p: Array, x: Array) -> bool:
     return bool(namespace(x).all(abs(p) <= 4 * eps * abs(x) + (eps**3 * norm(x) + 1e-150)))
 
 
-def reduction_ratio(f: Scalar, f_trial: Scalar, predicted: Scalar) -> Scalar:
+def reduction_ratio(f: float, f_trial: float, predicted: float) -> float:
     """ρ, the actual over the predicted decrease.
 
     A non-finite trial gets -∞. NaN would fail every comparison, and be retried for ever.
     """
-    is_usable = is_finite(f_trial) & (predicted > 0)
-    return where(is_usable, (f - f_trial) / where(is_usable, predicted, 1.0), -math.inf)
+    if not (math.isfinite(f_trial) and predicted > 0):
+        return -math.inf
+    return (f - f_trial) / predicted
+
+
+def is_usable(model: Model) -> bool:
+    """Whether a run could go on from a trial point: its gradient must be finite."""
+    return math.isfinite(norm(model.g))
 
 
 def first_distance(x: Array) -> float:

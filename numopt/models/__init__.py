@@ -10,7 +10,8 @@ from numopt.models.hessian import hessian_model
 from numopt.models.identity import identity_model
 from numopt.models.lbfgs import LBFGS
 from numopt.models.quadratic import Model, ModelAt
-from numopt.models.quasi_newton import QuasiNewton, bfgs_model, lbfgs_model, strategy_model
+from numopt.models.quasi_newton import QuasiNewton, bfgs_model, lbfgs_model
+from numopt.models.strategy import strategy_model
 
 __all__ = [
     "BFGS",

@@ -1,21 +1,33 @@
 """The dense BFGS matrix."""
 
-from numopt.backend import Array, dot, identity, namespace
+from numopt.backend import Array, dot, identity, namespace, stack
 from numopt.models.secant import Secant
 
 
 class BFGS(Secant):
-    """Keeps H = B⁻¹, at O(n²) a step (Nocedal & Wright, 2nd ed., Algorithm 6.1).
+    """The BFGS approximation H of the inverse Hessian, at O(n²) a step.
 
-    The update soon corrects an H that is too large, but is slow with one that is too small. With
-    `self_scaling`, H is first scaled up whenever the new pair shows that it is (Al-Baali 1998).
-    That ends after about 2n updates, when the first guess is forgotten: in a curved valley it
-    would spoil every step.
+    The update soon corrects an H that is too large, but is slow with one that is too small.
+
+    Parameters
+    ----------
+    inverse : Array, optional
+        The first H. By default it is a multiple of I, sized by the first step.
+    self_scaling : bool
+        Whether to scale H up whenever a new pair shows that it is too small. That ends after about
+        2n updates, when the first guess is forgotten: in a curved valley it would spoil every step.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., Algorithm 6.1. The self-scaling is from Al-Baali (1998).
     """
 
+    remembers = "last", "H", "updates"
+
     def __init__(self, inverse: Array | None = None, self_scaling: bool = False) -> None:
-        super().__init__()
-        self.H, self._self_scaling, self._updates = inverse, self_scaling, 0
+        self.H = inverse
+        self.updates = 0
+        self._self_scaling = self_scaling
 
     @property
     def is_blank(self) -> bool:
@@ -25,14 +37,15 @@ class BFGS(Secant):
         H = dot(s, s) / curvature * identity(s) if self.H is None else self.H
         Hy = H @ y
         ratio = dot(y, Hy) / curvature
-        self._updates += 1
-        if self._self_scaling and self._updates <= 2 * s.shape[0] + 20 and 0 < ratio < 1:
+        self.updates += 1
+        is_early = self.updates <= 2 * s.shape[0] + 20
+        if self._self_scaling and is_early and 0 < ratio < 1:
             H, Hy, ratio = H / ratio, Hy / ratio, 1.0
         # H ← (I - syᵀ/sᵀy) H (I - ysᵀ/sᵀy) + ssᵀ/sᵀy, multiplied out to H + suᵀ + usᵀ.
         u = ((1 + ratio) / 2 * s - Hy) / curvature
-        rows = namespace(s).reshape(namespace(s).concat([s, u, s]), (3, -1))
-        self.H = rows[:2, :].T @ rows[1:, :]
-        self.H += H
+        updated = stack([s, u]).T @ stack([u, s])
+        updated += H
+        self.H = updated
 
     def solve(self, v: Array, free: Array | None = None) -> Array:
         assert free is None, "dense BFGS is not used with bounds"

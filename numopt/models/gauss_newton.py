@@ -28,11 +28,25 @@ class HasResiduals(Protocol):
 class GaussNewton(Model):
     """The model ½‖r + Jp‖² of f = ½‖r‖², less f: g = Jᵀr and B = JᵀJ.
 
-    B is the Hessian without its term Σ rⱼ∇²rⱼ, and is never indefinite (Nocedal & Wright,
-    2nd ed., section 10.3). Forming it squares the condition number, so a step that needs J's
-    small singular values takes them from `spectrum`.
+    B is the Hessian without its term Σ rⱼ∇²rⱼ, and is never indefinite. Forming it squares the
+    condition number, so a step that needs J's small singular values takes them from `spectrum`.
 
-    `error` is the relative error of J, where that is more than rounding.
+    Parameters
+    ----------
+    r : Array
+        The residuals.
+    J : matrix, sparse matrix or operator
+        Their Jacobian.
+    error : float
+        The relative error of J, where that is more than rounding.
+    x : Array, optional
+        The point that it expands around.
+    metric : Array, optional
+        A diagonal D, so that steps are measured by ‖Dp‖.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., section 10.3.
     """
 
     change_to: Callable[[Array], Array]  # r(x_new) - r(x), for a model that came from an objective
@@ -41,7 +55,9 @@ class GaussNewton(Model):
         self, r: Array, J: Operator, error: float = 0.0, x: Array = None, metric: Array = None
     ) -> None:
         super().__init__(matvec(J.T, r), lambda: lambda v: matvec(J.T, matvec(J, v)), x)
-        self.r, self.J, self.error, self.is_dense, self.metric = r, J, error, is_array(J), metric
+        self.r, self.J, self.error = r, J, error
+        self.metric = metric
+        self.is_dense = is_array(J)
 
     def product(self, v: Array) -> Array:
         if "matrix" in self.memo:
@@ -79,7 +95,25 @@ class GaussNewton(Model):
 
 
 def gauss_newton_model(objective: HasResiduals, *, scaling: bool | Array = False) -> ModelAt:
-    """Linearise the residuals at each point. `scaling` may also be the size of each variable."""
+    """Linearise the residuals at each point.
+
+    Parameters
+    ----------
+    objective : object
+        It has ``linearised(x)``, which returns a `Linearisation`, and
+        ``change_in_residuals(x, x_new)``.
+    scaling : bool or Array
+        Whether to measure steps in Marquardt's metric; or else the size of each variable.
+
+    Returns
+    -------
+    callable
+        ``model_at(x)``, which returns a `GaussNewton` model.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., section 10.3.
+    """
 
     def model_at(x: Array) -> Model:
         r, J, norms, sizes, error = objective.linearised(x)

@@ -1,5 +1,6 @@
 """Newton's model: the second-order Taylor expansion."""
 
+from functools import partial
 from typing import Protocol
 
 from numopt.backend import Array, Operator
@@ -15,10 +16,29 @@ class TwiceDifferentiable(Protocol):
 def hessian_model(
     objective: TwiceDifferentiable, *, preconditioner: Preconditioning | None = None
 ) -> ModelAt:
-    """B is the Hessian at x, and may be indefinite (Nocedal & Wright, 2nd ed., section 2.2)."""
+    """B is the Hessian at x, and may be indefinite.
 
-    def model_at(x: Array) -> Model:
-        g = objective.gradient(x)
-        return Model(g, lambda: objective.hessian(x, g), x, preconditioner)
+    Parameters
+    ----------
+    objective : object
+        It has ``gradient(x)`` and ``hessian(x, g)``, which returns a matrix or an operator.
+    preconditioner : callable, optional
+        Given a model, it returns the product with a positive definite M⁻¹ ≈ B⁻¹.
 
-    return model_at
+    Returns
+    -------
+    callable
+        ``model_at(x)``, which returns a `Model`.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., section 2.2.
+    """
+    return partial(_taylor_model, objective, preconditioner=preconditioner)
+
+
+def _taylor_model(
+    objective: TwiceDifferentiable, x: Array, preconditioner: Preconditioning | None
+) -> Model:
+    g = objective.gradient(x)
+    return Model(g, lambda: objective.hessian(x, g), x, preconditioner)

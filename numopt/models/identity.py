@@ -11,5 +11,16 @@ class Differentiable(Protocol):
 
 
 def identity_model(objective: Differentiable) -> ModelAt:
-    """B = I, so that the model's minimiser is -g."""
+    """B = I, so that the model's minimiser is -g.
+
+    Parameters
+    ----------
+    objective : object
+        It has ``gradient(x)``.
+
+    Returns
+    -------
+    callable
+        ``model_at(x)``, which returns a `Model`.
+    """
     return lambda x: Model(objective.gradient(x), lambda: copy, x)

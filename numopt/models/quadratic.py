@@ -7,14 +7,14 @@ from numopt.backend import (
     Array,
     Operator,
     Product,
-    Scalar,
     as_matrix,
     as_product,
     check_dense_fits,
     dot,
-    identity,
-    max_abs,
+    sparse_symmetric_part,
+    stays_sparse,
     symmetric_part,
+    with_variables_held,
 )
 
 
@@ -77,7 +77,7 @@ class Model:
         """Bv."""
         return as_product(self.memo.get("matrix", self.B))(v)
 
-    def value(self, p: Array) -> Scalar:
+    def value(self, p: Array) -> float:
         """Q(p), at the cost of one product."""
         return dot(self.g, p) + dot(p, self.product(p)) / 2
 
@@ -87,13 +87,20 @@ class Model:
             self.memo["matrix"] = self._dense()
         return self.memo["matrix"]
 
+    def factorizable(self) -> Operator:
+        """B for `backend.factorized`: a sparse matrix if it was given as one, or else `matrix`."""
+        if "factorizable" not in self.memo:
+            self.memo["factorizable"] = self._factorizable()
+        return self.memo["factorizable"]
+
     def restricted(self, free: Array, g: Array) -> "Model":
         """The model with gradient g, in the variables where the mask `free` is 1 and not 0."""
         return _Restricted(self, free, g)
 
-    def where(self, condition: Scalar, other: "Model") -> "Model":
-        """This model for the problems where the condition holds, and `other` for the rest."""
-        return self if condition else other
+    def _factorizable(self) -> Operator:
+        if stays_sparse(self.B, self.g):
+            return sparse_symmetric_part(self.B, self.g)
+        return self.matrix()
 
     def _dense(self) -> Array:
         n = self.g.shape[0]
@@ -116,10 +123,11 @@ class _Restricted(Model):
         super().__init__(free * g, lambda: masked(whole.product, free), whole.x, preconditioning)
         self._whole, self._free = whole, free
 
+    def _factorizable(self) -> Operator:
+        return with_variables_held(self._whole.factorizable(), self._free)
+
     def _dense(self) -> Array:
-        """Held variables get a positive diagonal, so that a factorization leaves them at 0."""
-        B = self._free[:, None] * self._whole.matrix() * self._free
-        return B + (max_abs(B) or 1.0) * (1 - self._free) * identity(self.g)
+        return with_variables_held(self._whole.matrix(), self._free)
 
 
 ModelAt: TypeAlias = Callable[[Array], Model]

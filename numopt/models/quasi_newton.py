@@ -1,5 +1,6 @@
 """Quasi-Newton models: curvature learnt from the gradients seen so far."""
 
+from functools import partial
 from typing import Any
 
 from numopt.backend import Array, Operator, like, on_face
@@ -11,7 +12,18 @@ from numopt.models.secant import Secant
 
 
 class QuasiNewton(Model):
-    """A model whose B is a `Secant` matrix, which the whole run shares."""
+    """A model whose B is a `Secant` matrix, which the whole run shares.
+
+    Parameters
+    ----------
+    g : Array
+        The gradient.
+    x : Array
+        The point that it expands around.
+    secant : BFGS or LBFGS
+    free : Array, optional
+        1 for a variable that may move, and 0 for one that is held at a bound.
+    """
 
     def __init__(self, g: Array, x: Array, secant: Secant, free: Array | None = None) -> None:
         def curvature() -> Operator:
@@ -37,45 +49,56 @@ class QuasiNewton(Model):
 def bfgs_model(
     objective: Differentiable, *, hess_inv0: Any = None, self_scaling: bool = True
 ) -> ModelAt:
-    """B is the dense BFGS matrix, starting from the inverse of `hess_inv0` if that is given."""
-    secant = BFGS(self_scaling=self_scaling)
+    """B is the dense BFGS matrix.
 
-    def model_at(x: Array) -> Model:
-        if secant.is_blank and hess_inv0 is not None:
-            secant.H = like(hess_inv0, x)
-        return QuasiNewton(objective.gradient(x), x, secant)
+    Parameters
+    ----------
+    objective : object
+        It has ``gradient(x)``.
+    hess_inv0 : array_like, optional
+        The inverse of the first B.
+    self_scaling : bool
+        As in `BFGS`.
 
-    return model_at
+    Returns
+    -------
+    callable
+        ``model_at(x)``, which returns a `QuasiNewton` model.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., section 6.1.
+    """
+    return partial(_bfgs_model_at, objective, BFGS(self_scaling=self_scaling), hess_inv0)
 
 
 def lbfgs_model(objective: Differentiable, *, maxcor: int | None = None) -> ModelAt:
-    """B is the L-BFGS matrix of the last `maxcor` steps: 10, or up to 20 where they are cheap."""
-    secant: LBFGS | None = None
+    """B is the L-BFGS matrix of the last few steps.
 
-    def model_at(x: Array) -> Model:
-        nonlocal secant
-        n = x.shape[0]
-        secant = secant or LBFGS(maxcor or (min(max(2 * n, 10), 20) if n <= 1000 else 10))
-        return QuasiNewton(objective.gradient(x), x, secant)
+    Parameters
+    ----------
+    objective : object
+        It has ``gradient(x)``.
+    maxcor : int, optional
+        How many steps: by default 10, or up to 20 where they are cheap.
 
-    return model_at
+    Returns
+    -------
+    callable
+        ``model_at(x)``, which returns a `QuasiNewton` model.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., section 7.2.
+    """
+    return partial(_secant_model_at, objective, LBFGS(maxcor))
 
 
-def strategy_model(strategy: Any, objective: Differentiable) -> ModelAt:
-    """B comes from one of SciPy's `HessianUpdateStrategy` objects, such as SR1."""
-    last: tuple[Array, Array] | None = None
+def _bfgs_model_at(objective: Differentiable, secant: BFGS, first: Any, x: Array) -> Model:
+    if secant.is_blank and first is not None:
+        secant.H = like(first, x)
+    return _secant_model_at(objective, secant, x)
 
-    def curvature(x: Array, g: Array) -> Operator:
-        nonlocal last
-        if last is None:
-            strategy.initialize(x.shape[0], "hess")
-        else:
-            strategy.update(x - last[0], g - last[1])
-        last = x, g
-        return strategy.dot
 
-    def model_at(x: Array) -> Model:
-        g = objective.gradient(x)
-        return Model(g, lambda: curvature(x, g), x)
-
-    return model_at
+def _secant_model_at(objective: Differentiable, secant: Secant, x: Array) -> Model:
+    return QuasiNewton(objective.gradient(x), x, secant)

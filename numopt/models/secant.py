@@ -8,19 +8,20 @@ from numopt.backend import Array, dot, epsilon
 class Secant(ABC):
     """A matrix B that is updated to satisfy Bs = y, and stays positive definite."""
 
-    def __init__(self) -> None:
-        self._last: tuple[Array, Array] | None = None
+    remembers: tuple[str, ...] = ("last",)
+    last: tuple[Array, Array] | None = None  # the latest point, and its gradient
 
     def observe(self, x: Array, g: Array) -> None:
         """Learn from the move to x, unless f was not convex along it."""
-        if self._last and x is self._last[0]:
-            return
-        if self._last:
-            s, y = x - self._last[0], g - self._last[1]
+        if self.last:
+            last_x, last_g = self.last
+            if x is last_x:
+                return
+            s, y = x - last_x, g - last_g
             curvature = dot(s, y)
-            if curvature > epsilon(x) * abs(dot(s, self._last[1])) and curvature > 1e-290:
+            if curvature > epsilon(x) * abs(dot(s, last_g)) and curvature > 1e-290:
                 self.update(s, y, curvature)
-        self._last = x, g
+        self.last = x, g
 
     @property
     @abstractmethod

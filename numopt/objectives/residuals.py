@@ -14,7 +14,6 @@ from numopt.backend import (
     is_numpy,
     like,
     namespace,
-    reuse_freed_memory,
 )
 from numopt.objectives.base import OutOfBudget
 
@@ -55,7 +54,6 @@ class Residuals:
         self._masked = np.ma.getmask(returned) if isinstance(returned, np.ma.MaskedArray) else False
         self._shape = (math.prod(value.shape),) if data is None else data.shape
         self.first = self._compared(self._checked(returned))
-        reuse_freed_memory()
         is_coarse = value.dtype != x0.dtype and namespace(value).isdtype(
             value.dtype, "real floating"
         )

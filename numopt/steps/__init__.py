@@ -7,7 +7,7 @@ steps is a class, whose instance serves one run.
 """
 
 from numopt.steps import forcing
-from numopt.steps.bounded import bounded_step, wary_bounded_step
+from numopt.steps.bounded import bounded_step, interior_step
 from numopt.steps.cauchy import cauchy_point, cauchy_safeguard
 from numopt.steps.conjugate_gradients import ConjugateGradients
 from numopt.steps.dogleg import dogleg
@@ -50,6 +50,7 @@ __all__ = [
     "gauss_newton_in_region",
     "gauss_newton_step",
     "gltr",
+    "interior_step",
     "levenberg_marquardt_step",
     "modified_cg",
     "more_sorensen",
@@ -61,5 +62,4 @@ __all__ = [
     "steepest_descent",
     "steihaug_toint",
     "truncated_cg",
-    "wary_bounded_step",
 ]

@@ -3,24 +3,11 @@
 import math
 from collections.abc import Iterator
 
-from numopt.backend import (
-    Array,
-    Product,
-    Scalar,
-    advance,
-    axpy,
-    axpy_squared,
-    copy,
-    dot,
-    inner,
-    namespace,
-    read,
-    zeros_like,
-)
+from numopt.backend import Array, Product, axpy, copy, dot, xpby, zeros_like
 
 
 class ConjugateGradients:
-    """Minimise ψ(x) = ½xᵀAx - bᵀx, that is, solve Ax = b (Nocedal & Wright, 2nd ed., Alg. 5.3).
+    """Minimise ψ(x) = ½xᵀAx - bᵀx, that is, solve Ax = b.
 
     `moves` announces each move before making it, so that the caller can stop at negative
     curvature or at a boundary. `x`, `r` and each direction are updated in place.
@@ -34,6 +21,10 @@ class ConjugateGradients:
         The start; zero by default.
     preconditioner : callable, optional
         The product with M⁻¹, for a positive definite M ≈ A.
+
+    References
+    ----------
+    Hestenes & Stiefel (1952); Nocedal & Wright, 2nd ed., Algorithm 5.3.
 
     Examples
     --------
@@ -49,7 +40,7 @@ class ConjugateGradients:
         self.x = zeros_like(b) if x0 is None else copy(x0)
         self.r = copy(b) if x0 is None else b - A(x0)  # the residual b - Ax
         self.nproducts = 0 if x0 is None else 1
-        self.gamma = 0.0  # rᵀM⁻¹r
+        self.gamma = 0.0  # rᵀM⁻¹r, for the move last announced
         self.converged = False
 
     def moves(self, tolerance: float, limit: int) -> Iterator[tuple[Array, float, float]]:
@@ -57,48 +48,32 @@ class ConjugateGradients:
 
         Where pᵀAp is not positive ψ has no minimum along p: α is infinite, and no move follows.
         """
-        squared = inner(self.r, self.r)
-        z, gamma = self._preconditioned(self.r, squared, tolerance, limit)
-        p, (squared, self.gamma) = copy(z), read(squared, gamma)
-        # γ is not positive for NaN, or for a preconditioner that is not positive definite.
-        while math.sqrt(squared) > tolerance and self.nproducts < limit and self.gamma > 0:
-            q = self.A(p)
-            self.nproducts += 1
-            curvature, ahead = self._curvature(p, q)
+        p = zeros_like(self.r)
+        last_gamma = math.inf
+        while True:
+            rr = dot(self.r, self.r)
+            self.converged = math.sqrt(rr) <= tolerance
+            if self.converged or self.nproducts >= limit:
+                return
+            z = self.preconditioner(self.r) if self.preconditioner else self.r
+            self.gamma = dot(self.r, z) if self.preconditioner else rr
+            if not self.gamma > 0:  # r holds NaN, or M is not positive definite
+                return
+            p = xpby(z, self.gamma / last_gamma, p)  # p ← z + βp
+            Ap, curvature = self._curvature(p)
             alpha = self.gamma / curvature if curvature > 0 else math.inf
             yield p, curvature, alpha
             if not 0 < alpha < math.inf:
                 return
-            if ahead is None:
-                self.r, squared = axpy_squared(-alpha, q, self.r)
-                z, gamma = self._preconditioned(self.r, squared, tolerance, limit)
-            else:
-                self.r, z, squared, gamma = ahead
-            self.x, p = advance(self.x, alpha, p, z, beta=gamma / self.gamma)
-            self.gamma = gamma
-        self.converged = math.sqrt(squared) <= tolerance
+            self.x = axpy(alpha, p, self.x)  # x ← x + αp
+            self.r = axpy(-alpha, Ap, self.r)  # r ← r - αAp
+            last_gamma = self.gamma
 
-    def _preconditioned(
-        self, r: Array, squared: Scalar, tolerance: float, limit: float
-    ) -> tuple[Array, Scalar]:
-        """z = M⁻¹r and γ = rᵀz. M is spared if the host can see that the moves are over."""
-        if self.preconditioner is None or (
-            isinstance(squared, float)
-            and (math.sqrt(squared) <= tolerance or self.nproducts >= limit)
-        ):
-            return r, squared
-        return (z := self.preconditioner(r)), inner(r, z)
-
-    def _curvature(self, p: Array, q: Array) -> tuple[float, tuple[Array, ...] | None]:
-        """pᵀAp. A device works out the next residual too, so that the host waits once a move."""
-        curvature = inner(p, q)
-        if isinstance(curvature, float):
-            return curvature, None
-        alpha = self.gamma / namespace(q).where(curvature > 0, curvature, math.inf)
-        r, squared = axpy_squared(-alpha, q, copy(self.r))
-        z, gamma = self._preconditioned(r, squared, 0.0, math.inf)
-        curvature, squared, gamma = read(curvature, squared, gamma)
-        return curvature, (r, z, squared, gamma)
+    def _curvature(self, p: Array) -> tuple[Array, float]:
+        """Ap and pᵀAp. This is the one product of a move."""
+        Ap = self.A(p)
+        self.nproducts += 1
+        return Ap, dot(p, Ap)
 
     def value(self) -> float:
         """ψ(x), which costs no product because Ax = b - r."""
@@ -111,9 +86,10 @@ class ConjugateGradients:
 
     def warm_start(self, d: Array, least_curvature: float = 0.0) -> None:
         """Begin at the lowest point along d, if ψ has one. It costs a product."""
-        q = self.A(d)
+        Ad = self.A(d)
         self.nproducts += 1
-        curvature = max(dot(d, q), least_curvature * dot(d, d))
+        curvature = max(dot(d, Ad), least_curvature * dot(d, d))
         if curvature > 0:
             alpha = dot(self.r, d) / curvature
-            self.x, self.r = axpy(alpha, d, self.x), axpy(-alpha, q, self.r)
+            self.x = axpy(alpha, d, self.x)
+            self.r = axpy(-alpha, Ad, self.r)

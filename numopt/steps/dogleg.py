@@ -10,10 +10,25 @@ from numopt.steps.step import Step, distance_to_boundary
 def dogleg(model: Model, radius: float) -> Step:
     """Go to the Cauchy point, then toward the Newton step as far as the region allows.
 
-    Nocedal & Wright, 2nd ed., section 4.1. For an indefinite B the path ends at the shifted
-    Newton step, and the Cauchy safeguard takes the place of the theory.
+    For an indefinite B the path ends at the shifted Newton step, and the Cauchy safeguard takes the
+    place of the theory.
+
+    Parameters
+    ----------
+    model : Model
+    radius : float
+        The bound on the length of the step.
+
+    Returns
+    -------
+    Step
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., section 4.1.
     """
-    newton, cauchy = newton_step(model), cauchy_point(model, radius)
+    newton = newton_step(model)
+    cauchy = cauchy_point(model, radius)
     if newton.is_direction:
         return cauchy
     if norm(newton.p) <= radius:

@@ -16,11 +16,24 @@ class UpdateRule(Protocol):
 
 @dataclass(kw_only=True)
 class Momentum:
-    """v ← βv - tg: a heavy ball, whose velocity averages out zigzags (Polyak 1964)."""
+    """v ← βv - tg: a heavy ball, whose velocity averages out zigzags.
+
+    Parameters
+    ----------
+    learning_rate : float
+        t.
+    momentum : float
+        β, the share of the velocity that is kept.
+
+    References
+    ----------
+    Polyak (1964).
+    """
 
     learning_rate: float = 0.01
     momentum: float = 0.9
     velocity: Array = field(default=0.0, init=False)
+    remembers = ("velocity",)
 
     def __call__(self, g: Array) -> Array:
         self.velocity = self.momentum * self.velocity - self.learning_rate * g
@@ -28,7 +41,19 @@ class Momentum:
 
 
 class Nesterov(Momentum):
-    """Momentum, with g taken at x + βv, where the velocity is about to carry x."""
+    """Momentum, with g taken at x + βv, where the velocity is about to carry x.
+
+    Parameters
+    ----------
+    learning_rate : float
+        t.
+    momentum : float
+        β, the share of the velocity that is kept.
+
+    References
+    ----------
+    Goodfellow, Bengio & Courville (2016), section 8.3.
+    """
 
     def look_ahead(self) -> Array:
         return self.momentum * self.velocity
@@ -36,11 +61,23 @@ class Nesterov(Momentum):
 
 @dataclass(kw_only=True)
 class AdaGrad:
-    """Divide by the root of the sum of all squared gradients (Duchi, Hazan & Singer 2011)."""
+    """Divide by the root of the sum of all squared gradients.
+
+    Parameters
+    ----------
+    learning_rate : float
+    epsilon : float
+        It is added to the divisor, to keep that from zero.
+
+    References
+    ----------
+    Duchi, Hazan & Singer (2011).
+    """
 
     learning_rate: float = 0.001
     epsilon: float = 1e-7
     squares: Array = field(default=0.0, init=False)
+    remembers = ("squares",)
 
     def __call__(self, g: Array) -> Array:
         self.squares = self.squares + g * g
@@ -49,12 +86,26 @@ class AdaGrad:
 
 @dataclass(kw_only=True)
 class RMSProp:
-    """AdaGrad with a running mean of the squares, so that the steps do not die away."""
+    """AdaGrad with a running mean of the squares, so that the steps do not die away.
+
+    Parameters
+    ----------
+    learning_rate : float
+    decay : float
+        The share of the running mean that is kept.
+    epsilon : float
+        It is added to the divisor, to keep that from zero.
+
+    References
+    ----------
+    Goodfellow, Bengio & Courville (2016), section 8.5.
+    """
 
     learning_rate: float = 0.001
     decay: float = 0.9
     epsilon: float = 1e-7
     squares: Array = field(default=0.0, init=False)
+    remembers = ("squares",)
 
     def __call__(self, g: Array) -> Array:
         self.squares = self.decay * self.squares + (1 - self.decay) * g * g
@@ -63,7 +114,20 @@ class RMSProp:
 
 @dataclass(kw_only=True)
 class Adam:
-    """RMSProp on a running mean of g, both corrected for their start at zero (Kingma & Ba 2015)."""
+    """RMSProp on a running mean of g, both corrected for their start at zero.
+
+    Parameters
+    ----------
+    learning_rate : float
+    beta1, beta2 : float
+        The shares that are kept of the means of g and of its square.
+    epsilon : float
+        It is added to the divisor, to keep that from zero.
+
+    References
+    ----------
+    Kingma & Ba (2015).
+    """
 
     learning_rate: float = 0.001
     beta1: float = 0.9
@@ -72,6 +136,7 @@ class Adam:
     mean: Array = field(default=0.0, init=False)
     squares: Array = field(default=0.0, init=False)
     count: int = field(default=0, init=False)
+    remembers = "mean", "squares", "count"
 
     def __call__(self, g: Array) -> Array:
         self.count += 1

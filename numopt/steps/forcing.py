@@ -7,54 +7,121 @@ sequence: a callable that is given ‖g‖ once per step, and returns η.
 
 import math
 from collections.abc import Callable
-from itertools import count
 from typing import TypeAlias
 
 Forcing: TypeAlias = Callable[[float], float]
 
 
 def constant(eta: float) -> Forcing:
-    """Always the same η: linear convergence."""
+    """Always the same η: linear convergence.
+
+    Parameters
+    ----------
+    eta : float
+        At least 0, and below 1.
+
+    Returns
+    -------
+    callable
+        ‖g‖ ↦ η.
+
+    References
+    ----------
+    Dembo, Eisenstat & Steihaug (1982).
+    """
     return lambda gradient_norm: eta
 
 
 def superlinear() -> Forcing:
-    """η = min(½, √‖g‖): order 1.5. It depends on the units of f."""
+    """η = min(½, √‖g‖): order 1.5. It depends on the units of f.
+
+    Returns
+    -------
+    callable
+        ‖g‖ ↦ η.
+
+    References
+    ----------
+    Dembo, Eisenstat & Steihaug (1982).
+    """
     return lambda gradient_norm: min(0.5, math.sqrt(gradient_norm))
 
 
 def quadratic() -> Forcing:
-    """η = min(1/(k + 1), ‖g‖) at step k = 1, 2, …: order 2. It depends on the units of f."""
-    steps = count(2)  # η = 1 would be met by p = 0
-    return lambda gradient_norm: min(1 / next(steps), gradient_norm)
+    """η = min(1/(k + 1), ‖g‖) at step k = 1, 2, …: order 2. It depends on the units of f.
+
+    Returns
+    -------
+    callable
+        ‖g‖ ↦ η.
+
+    References
+    ----------
+    Dembo, Eisenstat & Steihaug (1982).
+    """
+    return _Quadratic()
 
 
 def relative() -> Forcing:
-    """η = min(½, √(‖g‖/‖g₀‖)): order 1.5, whatever the units of f."""
-    first = 0.0
+    """η = min(½, √(‖g‖/‖g₀‖)): order 1.5, whatever the units of f.
 
-    def eta(gradient_norm: float) -> float:
-        nonlocal first
-        first = first or gradient_norm
-        return min(0.5, math.sqrt(gradient_norm / first)) if first else 0.5
+    Returns
+    -------
+    callable
+        ‖g‖ ↦ η.
 
-    return eta
+    References
+    ----------
+    Dembo, Eisenstat & Steihaug (1982).
+    """
+    return _Relative()
 
 
 def eisenstat_walker() -> Forcing:
-    """η follows the rate at which ‖g‖ is falling (Eisenstat & Walker 1996, choice 2)."""
-    last_norm, last_eta = 0.0, 0.5
+    """η follows the rate at which ‖g‖ is falling.
 
-    def eta(gradient_norm: float) -> float:
-        nonlocal last_norm, last_eta
-        if last_norm and gradient_norm != last_norm:  # a rejected step leaves g, and so η, as is
-            floor = 0.9 * last_eta**2
-            rate = min(1.0, gradient_norm / last_norm)
-            last_eta = max(0.9 * rate**2, floor if floor > 0.1 else 0.0)
-        last_norm = gradient_norm
-        return last_eta
+    Returns
+    -------
+    callable
+        ‖g‖ ↦ η.
 
-    return eta
+    References
+    ----------
+    Eisenstat & Walker (1996), choice 2.
+    """
+    return _EisenstatWalker()
+
+
+class _Quadratic:
+    remembers = ("count",)
+    count = 0
+
+    def __call__(self, gradient_norm: float) -> float:
+        self.count += 1
+        return min(1 / (self.count + 1), gradient_norm)  # η = 1 would be met by p = 0
+
+
+class _Relative:
+    remembers = ("first_norm",)
+    first_norm = 0.0
+
+    def __call__(self, gradient_norm: float) -> float:
+        self.first_norm = self.first_norm or gradient_norm
+        return min(0.5, math.sqrt(gradient_norm / self.first_norm)) if self.first_norm else 0.5
+
+
+class _EisenstatWalker:
+    remembers = "last_norm", "eta"
+    last_norm = 0.0
+    eta = 0.5
+
+    def __call__(self, gradient_norm: float) -> float:
+        if self.last_norm and gradient_norm != self.last_norm:  # a rejected step leaves η as it is
+            floor = 0.9 * self.eta**2
+            rate = min(1.0, gradient_norm / self.last_norm)
+            self.eta = max(0.9 * rate**2, floor if floor > 0.1 else 0.0)
+        self.last_norm = gradient_norm
+        return self.eta
 
 
 SEQUENCES = {

@@ -14,7 +14,23 @@ from numopt.steps.step import Step, distance_to_boundary
 def gauss_newton_step(model: Model, *, forcing: Forcing, max_products: int | None = None) -> Step:
     """The p that minimises ‖r + Jp‖, and the shortest such p if J is rank deficient.
 
-    It is the damped step without damping (Nocedal & Wright, 2nd ed., section 10.3).
+    It is the damped step without damping.
+
+    Parameters
+    ----------
+    model : Model
+    forcing : callable
+        Given ‖g‖, it returns the relative residual η at which an inner solve stops.
+    max_products : int, optional
+        The most products with B.
+
+    Returns
+    -------
+    Step
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., section 10.3.
     """
     return damped_step(model, 0.0, forcing=forcing, max_products=max_products)
 
@@ -24,8 +40,26 @@ def gauss_newton_in_region(
 ) -> Step:
     """Minimise ‖r + Jp‖ over ‖Dp‖ ≤ radius·‖Dx‖, so the radius is free of units.
 
-    The solution is a damped step (Moré 1978). For a dense J, Newton's method on 1/‖Dp(λ)‖ finds
-    its λ from the singular values. Any other J goes to Steihaug-Toint.
+    The solution is a damped step. For a dense J, Newton's method on 1/‖Dp(λ)‖ finds its λ from the
+    singular values. Any other J goes to Steihaug-Toint.
+
+    Parameters
+    ----------
+    model : GaussNewton
+    radius : float
+        The bound on the length of the step.
+    forcing : callable
+        Given ‖g‖, it returns the relative residual η at which an inner solve stops.
+    max_products : int, optional
+        The most products with B.
+
+    Returns
+    -------
+    Step
+
+    References
+    ----------
+    Moré (1978).
     """
     unit = norm(model.D * model.sizes)
     if model.is_dense:
@@ -58,7 +92,8 @@ def _damping_for(model: GaussNewton, radius: float) -> float:
     squares = namespace(r).where(resolved_values(model, sigma), sigma * sigma, math.inf)
     for _ in range(50):
         coordinates = sigma * r / (squares + damping)
-        if not (length := norm(coordinates)) > 1.05 * radius > 0:
+        length = norm(coordinates)
+        if not length > 1.05 * radius > 0:
             break
         direction = coordinates / length
         damping += (length / radius - 1) / dot(direction, direction / (squares + damping))

@@ -17,12 +17,25 @@ PROGRESS = 5e-4  # the least relative decrease of the model per product
 class HessianFree:
     """CG on (B + λI)p = -g, warm-started, stopped by its progress and then backtracked.
 
-    After Martens (2010). CG stops at negative curvature. An instance serves one run.
+    An instance serves one run. It is called with the model, λ and the objective, and returns a
+    `Step`. CG stops at negative curvature.
+
+    Parameters
+    ----------
+    max_products : int
+        The most products with B in one step.
+    decay : float
+        Each solve starts from this multiple of the last solution.
+
+    References
+    ----------
+    Martens (2010).
     """
 
     max_products: int = 250
-    decay: float = 0.95  # of the last solution, where the next solve starts
+    decay: float = 0.95
     solution: Array = field(default=None, init=False)
+    remembers = ("solution",)
 
     def __call__(self, model: Model, damping: float, fun: Callable[[Array], float]) -> Step:
         def damped(v: Array) -> Array:
@@ -33,17 +46,19 @@ class HessianFree:
         if not cg.value() <= 0:  # the old solution is worse than none
             cg = ConjugateGradients(damped, -model.g, None, model.preconditioner)
 
-        values, kept, due, kind = [cg.value()], [], 1.0, None
-        for i, (_, curvature, alpha) in enumerate(
-            cg.moves(1e-10 * norm(model.g), self.max_products)
-        ):
+        values = [cg.value()]  # of the damped model, before each move
+        kept = []  # ever sparser iterates with their values, to backtrack to
+        next_kept = 1.0
+        kind = None
+        moves = cg.moves(1e-10 * norm(model.g), self.max_products)
+        for i, (_, curvature, alpha) in enumerate(moves):
             kind = None if curvature > 0 else "negative curvature"
             if _has_stalled(values):
                 break
-            if i >= due and curvature > 0:
+            if i >= next_kept and curvature > 0:
                 kept.append((copy(cg.x), values[i]))
-                due = max(1.3 * due, i + 0.5)
-            values.append(values[i] - alpha * cg.gamma / 2)  # after the move that is to be made
+                next_kept = max(1.3 * next_kept, i + 0.5)
+            values.append(values[i] - alpha * cg.gamma / 2)
         self.solution = p = cg.x
         if not dot(model.g, p) < 0:  # only a B that is indefinite, or g = 0, can cause this
             self.solution = 0 * p
@@ -67,7 +82,8 @@ def _backtrack(
     best = iterates.pop()
     f = fun(x + best[0])
     for earlier in reversed(iterates):
-        if (f_earlier := fun(x + earlier[0])) >= f:
+        f_earlier = fun(x + earlier[0])
+        if f_earlier >= f:
             break
         best, f = earlier, f_earlier
     return best

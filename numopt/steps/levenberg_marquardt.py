@@ -6,15 +6,12 @@ from numopt.backend import (
     dot,
     epsilon,
     factorize,
+    factorized,
     is_well_conditioned,
-    may_hold,
     namespace,
-    negated,
     norm,
     plus_diagonal,
-    rounds,
-    solve_factorized,
-    where,
+    zeros_like,
 )
 from numopt.models import GaussNewton, Model
 from numopt.steps.cauchy import cauchy_safeguard
@@ -24,39 +21,71 @@ from numopt.steps.step import Step
 from numopt.steps.truncated_cg import truncated_cg
 
 LEAST_PIVOT = 1e-8  # down to this, the normal equations keep half the digits of a step
+FACTORIZATIONS = 30  # the most that one step tries
 
 
 def levenberg_marquardt_step(
-    model: Model, damping: Scalar, *, forcing: Forcing, max_products: int | None = None
+    model: Model, damping: float, *, forcing: Forcing, max_products: int | None = None
 ) -> Step:
     """The damped step, or the Cauchy point if that lowers the model more.
 
     No damped step is longer than ‖g‖/λ, so that is the trust region which λ stands for. The
     Cauchy point wins when the damping is far too strong for the curvature along g.
+
+    Parameters
+    ----------
+    model : Model
+    damping : float
+        λ, which shortens the step as it grows.
+    forcing : callable
+        Given ‖g‖, it returns the relative residual η at which an inner solve stops.
+    max_products : int, optional
+        The most products with B.
+
+    Returns
+    -------
+    Step
+
+    References
+    ----------
+    Levenberg (1944); Marquardt (1963).
     """
     damped = damped_step(model, damping, forcing=forcing, max_products=max_products)
     return cauchy_safeguard(damped, model, radius=norm(model.g / model.D) / damping)
 
 
 def damped_step(
-    model: Model, damping: Scalar, *, forcing: Forcing, max_products: int | None = None
+    model: Model, damping: float, *, forcing: Forcing, max_products: int | None = None
 ) -> Step:
     """Solve (B + λD²)p = -g, where D is the model's metric or else I.
 
-    The step turns from Gauss-Newton's to -D⁻²g/λ as λ grows (Marquardt 1963). Its `model_value`
-    is that of the undamped model, since that is what predicts f.
+    The step turns from Gauss-Newton's to -D⁻²g/λ as λ grows. A dense model is factorized, and any
+    other is solved by CG.
+
+    Parameters
+    ----------
+    model : Model
+    damping : float
+        λ, which shortens the step as it grows.
+    forcing : callable
+        Given ‖g‖, it returns the relative residual η at which an inner solve stops.
+    max_products : int, optional
+        The most products with B.
+
+    Returns
+    -------
+    Step
+        Its `model_value` is that of the undamped model, since that is what predicts f.
+
+    References
+    ----------
+    Marquardt (1963); Nocedal & Wright, 2nd ed., section 10.3.
     """
     if not model.is_dense:
         return _by_conjugate_gradients(model, damping, forcing, max_products)
-    if not isinstance(model, GaussNewton):
-        return _by_cholesky(model, damping)
-    # D bounds the columns of J, so λ bounds the condition number of the normal equations.
-    if model.metric is not None and model.J.shape[0] >= model.J.shape[1]:
-        if damping >= LEAST_PIVOT:
-            return _by_cholesky(model, damping)
-        if is_well_conditioned(factorize(model.matrix())[0], model.matrix(), LEAST_PIVOT):
-            return _by_cholesky(model, damping)
-    return _by_svd(model, damping)
+    if isinstance(model, GaussNewton) and not _suits_normal_equations(model, damping):
+        return _by_svd(model, damping)
+    return _by_cholesky(model, damping)
 
 
 def resolved_values(model: GaussNewton, sigma: Array) -> Array:
@@ -64,19 +93,34 @@ def resolved_values(model: GaussNewton, sigma: Array) -> Array:
     return sigma > max(model.error, epsilon(sigma) * sigma.shape[0]) * sigma[0]
 
 
-def _by_cholesky(model: Model, damping: Scalar) -> Step:
+def raised_damping(damping: Scalar) -> Scalar:
+    """The next λ to try, where B + λD² was not positive definite."""
+    return 4 * damping + LEAST_PIVOT
+
+
+def _suits_normal_equations(model: GaussNewton, damping: float) -> bool:
+    """Whether JᵀJ + λD² is so well conditioned that forming it loses nothing that matters."""
+    residuals, variables = model.J.shape
+    if model.metric is None or residuals < variables:
+        return False
+    if damping >= LEAST_PIVOT:  # D bounds the columns of J, so λ bounds the condition number
+        return True
+    factor, _ = factorize(model.matrix())
+    return is_well_conditioned(factor, model.matrix(), LEAST_PIVOT)
+
+
+def _by_cholesky(model: Model, damping: float) -> Step:
     """Where B + λD² is not positive definite, λ is raised until it is."""
-    squares = 1 + 0 * model.g if model.metric is None else model.metric * model.metric
-    for _ in rounds(model.g, 30, on_device=8):
-        shift = damping * squares
-        factor, is_definite = factorize(plus_diagonal(model.matrix(), shift))
-        if not may_hold(negated(is_definite)):
-            break
-        damping = where(is_definite, damping, 4 * damping + LEAST_PIVOT)
-    p = where(is_definite, solve_factorized(factor, -model.g), 0.0 * model.g)
-    return Step(
-        p, dot(p, model.g - shift * p) / 2, "damped" if may_hold(damping > 0) else "gauss-newton"
-    )
+    g = model.g
+    D = namespace(g).ones_like(g) if model.metric is None else model.metric
+    for _ in range(FACTORIZATIONS):
+        shift = damping * (D * D)
+        solve = factorized(plus_diagonal(model.matrix(), shift))
+        if solve:
+            p = solve(-g)
+            return Step(p, dot(p, g - shift * p) / 2, "damped" if damping else "gauss-newton")
+        damping = raised_damping(damping)
+    return Step(zeros_like(g), 0.0, "damped")
 
 
 def _by_svd(model: GaussNewton, damping: float) -> Step:
@@ -95,7 +139,8 @@ def _by_conjugate_gradients(
     """CG runs in the variables Dp, so that neither its pace nor its stop depends on units."""
     limit = product_limit(model, max_products)
     step = truncated_cg(scaled_model(model, damping), forcing=forcing, max_products=limit)
-    if (p := factorized_instead(model, damping, step, max_products)) is not None:
+    p = factorized_instead(model, damping, step, max_products)
+    if p is not None:
         return Step(p, model.value(p), "damped", step.nproducts)
     value = step.model_value - damping * dot(step.p, step.p) / 2
     return step._replace(p=step.p / model.D, model_value=value)

@@ -8,8 +8,22 @@ from numopt.steps.step import Step
 def natural_gradient(model: Model, radius: Scalar) -> Step:
     """Minimise gᵀp + ½pᵀMp over pᵀMp ≤ radius², where M is the model's preconditioner.
 
-    With M the Fisher matrix, the region bounds how far the predictions move (Amari 1998). The
-    solution lies along -M⁻¹g, and takes no product with B.
+    With M the Fisher matrix, the region bounds how far the predictions move. The solution lies
+    along -M⁻¹g, and takes no product with B.
+
+    Parameters
+    ----------
+    model : Model
+    radius : float
+        The bound on the length of the step.
+
+    Returns
+    -------
+    Step
+
+    References
+    ----------
+    Amari (1998).
 
     Examples
     --------

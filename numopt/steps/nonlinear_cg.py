@@ -10,12 +10,18 @@ from numopt.steps.step import Step
 
 @dataclass
 class PolakRibiere:
-    """p = -g + βp, with β = max(0, gᵀ(g - g′)/g′ᵀg′) (Nocedal & Wright, 2nd ed., section 5.2).
+    """p = -g + βp, with β = max(0, gᵀ(g - g′)/g′ᵀg′), where g′ is the last gradient.
 
-    With exact line searches on a quadratic, this is linear CG. An instance serves one run.
+    With exact line searches on a quadratic, this is linear CG. An instance serves one run. It is
+    called with a model, and returns a `Step`.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., section 5.2.
     """
 
     last: tuple[Array, Array] | None = field(default=None, init=False)  # g and p
+    remembers = ("last",)
 
     def __call__(self, model: Model) -> Step:
         g, p = model.g, -model.g

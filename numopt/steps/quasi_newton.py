@@ -7,7 +7,21 @@ from numopt.steps.step import Step
 
 
 def quasi_newton_step(model: QuasiNewton) -> Step:
-    """p = -B⁻¹g, which needs no solve because the model keeps B's inverse."""
+    """p = -B⁻¹g, which needs no solve because the model keeps B's inverse.
+
+    Parameters
+    ----------
+    model : QuasiNewton
+
+    Returns
+    -------
+    Step
+        Steepest descent, until the model has learnt from a first step.
+
+    References
+    ----------
+    Nocedal & Wright, 2nd ed., sections 6.1 and 7.2.
+    """
     secant = model.secant
     p = -secant.solve(model.g, model.free)
     slope = dot(model.g, p)

@@ -20,13 +20,36 @@ def ssm(
     """Improve the Steihaug-Toint step by solving exactly in a sequence of small subspaces.
 
     The steps tend to the global solution if each subspace holds the step, its residual and the
-    lowest eigenvector (Hager 2001). Here it holds the last two steps, the last two estimates of
-    that eigenvector, and both residuals, so a round costs two products. A preconditioner acts on
-    the residuals and leaves the region round. Unless `hard_case` is set, a Steihaug-Toint step
-    that ends inside the region is returned as it is.
+    lowest eigenvector. Here it holds the last two steps, the last two estimates of that
+    eigenvector, and both residuals, so a round costs two products. A preconditioner acts on the
+    residuals and leaves the region round. Unless `hard_case` is set, a Steihaug-Toint step that
+    ends inside the region is returned as it is.
+
+    Parameters
+    ----------
+    model : Model
+    radius : float
+        The bound on the length of the step.
+    start : Array, optional
+        A guess at the direction of the step.
+    forcing : callable
+        Given ‖g‖, it returns the relative residual η at which an inner solve stops.
+    max_products : int, optional
+        The most products with B.
+    hard_case : bool
+        Whether to search for the lowest eigenvector, which may be orthogonal to g.
+
+    Returns
+    -------
+    Step
+
+    References
+    ----------
+    Hager (2001).
     """
     g, n = model.g, model.g.shape[0]
-    eta, limit = forcing(norm(g)), max_products or (5000 if hard_case else min(2 * n + 10, 200))
+    eta = forcing(norm(g))
+    limit = max_products or (5000 if hard_case else min(2 * n + 10, 200))
     precondition = model.preconditioner or (lambda v: v)
     plain = Model(g, lambda: model.B)  # its region is round
     first = steihaug_toint(
@@ -47,10 +70,8 @@ def ssm(
         y, sigma, value = space.minimise(radius)
         mode, theta = space.lowest_mode()
         p, v = space.vector(y), space.vector(mode)
-        residual, mode_residual = (
-            g + space.shifted_product(y, sigma),
-            space.shifted_product(mode, -theta),
-        )
+        residual = g + space.shifted_product(y, sigma)
+        mode_residual = space.shifted_product(mode, -theta)
         # B + σI ⪰ 0 certifies the solution, so θ need only be known well enough to show that.
         certified = norm(mode_residual) <= 1e-5 * max(abs(theta), theta + sigma)
         solved = norm(residual) <= eta * (norm(g) + sigma * radius * hard_case)
@@ -59,7 +80,8 @@ def ssm(
             break
         space.keep([y, mode, *map(space.coordinates, previous)])
         previous = [p, v]
-        if not any([space.add(precondition(residual)), space.add(precondition(mode_residual))]):
+        added = [space.add(precondition(r)) for r in (residual, mode_residual)]
+        if not any(added):
             break
     kind = "truncated" if not converged else "boundary" if sigma else "converged"
     return Step(p, value, kind, first.nproducts + space.nproducts, on_boundary=sigma > 0)

@@ -2,29 +2,51 @@
 
 import math
 
-from numopt.backend import Array, as_product, axpy, dot, eigh, inner, matvec, namespace, norm
+from numopt.backend import (
+    Array,
+    as_product,
+    axpy,
+    dot,
+    eigh,
+    inner,
+    matvec,
+    namespace,
+    new_empty,
+    norm,
+)
 from numopt.models import Model
-from numopt.steps.more_sorensen import solve_dense
+from numopt.steps.more_sorensen import solve_exactly
 
 
 class Subspace:
     """An orthonormal basis V, kept with BV and T = VᵀBV. Points in it are coordinates y.
 
     Adding each product of the last direction is the Lanczos process, with full
-    reorthogonalisation. With `metric` set, directions pass through the model's preconditioner M
-    and are orthonormal in it, so that ‖y‖ is the M-norm.
+    reorthogonalisation.
+
+    Parameters
+    ----------
+    model : Model
+    capacity : int
+        The most vectors in the basis.
+    metric : bool
+        Whether directions pass through the model's preconditioner M and are orthonormal in it, so
+        that ‖y‖ is the M-norm.
     """
 
     def __init__(self, model: Model, capacity: int, metric: bool = False) -> None:
-        xp, g, n = namespace(model.g), model.g, model.g.shape[0]
+        g, n = model.g, model.g.shape[0]
         # Not the model itself: it may keep this subspace, and a cycle would delay freeing both.
         self._g, self._product = g, as_product(model.B)
         self._metric = model.preconditioner if metric else None
-        self.capacity, self.size, self.nproducts = capacity, 0, 0
-        place = {"dtype": g.dtype, "device": g.device}
-        self._V, self._BV = xp.empty((capacity, n), **place), xp.empty((capacity, n), **place)
-        self._MV = xp.empty((capacity, n), **place) if self._metric else self._V
-        self._T, self._Vg = xp.zeros((capacity, capacity), **place), xp.zeros(capacity, **place)
+        self.capacity = capacity
+        self.size = 0
+        self.nproducts = 0
+        self._V = new_empty((capacity, n), g)
+        self._BV = new_empty((capacity, n), g)
+        self._MV = new_empty((capacity, n), g) if self._metric else self._V
+        self._T = new_empty((capacity, capacity), g)
+        self._Vg = new_empty((capacity,), g)
 
     def add(self, direction: Array, product: Array = None) -> bool:
         """Extend the basis for one product, or for none if B·direction is given and there is no M.
@@ -34,26 +56,32 @@ class Subspace:
         k, first_length = self.size, norm(direction)
         if k == self.capacity or not 0 < first_length < math.inf:
             return False
-        dual, left, parts = direction / first_length, 1.0, 0.0  # Mv, its length, and what it lost
+        dual = direction / first_length  # it becomes Mv
+        remainder = 1.0  # its length
+        removed = 0.0  # the coordinates of what it has lost
         for _ in range(2 if k else 0):  # if much cancels, rounding is left and must go too
             overlap = matvec(self._V[:k, :], dual)
             dual -= matvec(self._MV[:k, :].T, overlap)
-            parts = parts if product is None else parts + overlap
-            if (left := norm(dual)) > 0.7 and not self._metric:
+            if product is not None:
+                removed = removed + overlap
+            remainder = norm(dual)
+            if remainder > 0.7 and not self._metric:
                 break
-        if not left > (1e-12 if product is None else 1e-2):  # a given product would lose digits
+        if not remainder > (1e-12 if product is None else 1e-2):  # a given product loses digits
             return False
         v = self._metric(dual) if self._metric else dual
-        length = math.sqrt(abs(dot(v, dual))) if self._metric else left
+        length = math.sqrt(abs(dot(v, dual))) if self._metric else remainder
         if not length > 0:
             return False
         self._V[k, :] = v = v / length
         if self._metric:
             self._MV[k, :] = dual / length
         if product is None:
-            product, self.nproducts = self._product(v), self.nproducts + 1
+            product = self._product(v)
+            self.nproducts += 1
         else:
-            product = (product / first_length - (parts @ self._BV[:k, :] if k else 0.0)) / left
+            known = removed @ self._BV[:k, :] if k else 0.0
+            product = (product / first_length - known) / remainder
         self._BV[k, :] = product
         self._T[k, : k + 1] = self._T[: k + 1, k] = matvec(self._V[: k + 1, :], product)
         self._Vg[k] = inner(v, self._g)
@@ -104,7 +132,7 @@ class Subspace:
     ) -> tuple[Array, float, float]:
         """The exact trust-region step y in the subspace, its multiplier σ and its model value."""
         T, g = self.matrix(), self._Vg[: self.size]
-        y, sigma = solve_dense(T, g, radius, tolerance, sigma=least_sigma)
+        y, sigma = solve_exactly(T, g, radius, tolerance, sigma=least_sigma)
         return y, sigma, dot(g, y) + dot(y, matvec(T, y)) / 2
 
     def lowest_mode(self) -> tuple[Array, float]:

@@ -13,15 +13,33 @@ def truncated_cg(
 ) -> Step:
     """Run CG on Bp = -g until the residual is small or the curvature is not positive.
 
-    The result points downhill for any symmetric B (Dembo & Steihaug 1983; Nocedal & Wright,
-    2nd ed., Algorithm 7.1). By default it may take 10n products: rounding spoils the n that
-    exact arithmetic needs. `start` is a guess at the step's direction.
+    The result points downhill for any symmetric B. By default it may take 10n products: rounding
+    spoils the n that exact arithmetic needs.
+
+    Parameters
+    ----------
+    model : Model
+    start : Array, optional
+        A guess at the direction of the step.
+    forcing : callable
+        Given ‖g‖, it returns the relative residual η at which an inner solve stops.
+    max_products : int, optional
+        The most products with B.
+
+    Returns
+    -------
+    Step
+
+    References
+    ----------
+    Dembo & Steihaug (1983); Nocedal & Wright, 2nd ed., Algorithm 7.1.
     """
     g, gradient_norm = model.g, norm(model.g)
     cg = ConjugateGradients(as_product(model.B), -g, preconditioner=model.preconditioner)
     if start is not None:
         cg.warm_start(start)
-    limit, kind = max_products or 10 * g.shape[0], None
+    limit = max_products or 10 * g.shape[0]
+    kind = None
     for p, curvature, _ in cg.moves(forcing(gradient_norm) * gradient_norm, limit):
         if not curvature > 0:
             kind = "negative curvature"

@@ -38,7 +38,7 @@ def test_each_method_finds_a_minimum_of_rastrigin(on, method):
     assert np.linalg.eigvalsh(rastrigin.hess(x))[0] > 0
 
 
-@rows(lambda row: row.hastened and row.needs != "values")
+@rows(lambda row: row.accelerated and row.needs != "values")
 @pytest.mark.parametrize("derivatives", [True, False])
 def test_each_fast_method_solves_rosenbrock(on, method, derivatives):
     given = exact(rosenbrock) if derivatives else {"fun": rosenbrock}

@@ -16,7 +16,7 @@ from numopt.methods import BY_NAME, METHODS
 # The objectives overflow and leave their domains on purpose.
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-ROWS = [row for row in METHODS if row.hastened and row.needs not in ("values", "residuals")]
+ROWS = [row for row in METHODS if row.accelerated and row.needs not in ("values", "residuals")]
 WITH_JAC = ["default", *(row.name for row in ROWS)]
 EVERY = WITH_JAC + [f"{name}/nojac" for name in WITH_JAC]
 BOUNDED = [how for how in EVERY if "default" in how or BY_NAME[how.split("/")[0]].bounds]
