@@ -48,6 +48,7 @@ from numopt.backend.linalg import (
     svd,
     symmetric_part,
 )
+from numopt.backend.normal_equations import NormalEquations
 from numopt.backend.operators import (
     Operator,
     Product,
@@ -85,7 +86,6 @@ from numopt.backend.sparse import (
     normal_product,
     scale_columns,
     scale_rows,
-    sparse_damped_solve,
 )
 from numopt.backend.symmetric import (
     eigenvalue_bounds,
@@ -101,6 +101,7 @@ __all__ = [
     "Array",
     "Body",
     "DeviceAdvice",
+    "NormalEquations",
     "Operator",
     "Product",
     "Scalar",
@@ -167,7 +168,6 @@ __all__ = [
     "smaller",
     "solve_factorized",
     "solve_indefinite",
-    "sparse_damped_solve",
     "sparse_symmetric_part",
     "stack",
     "stays_sparse",

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.linalg import aslinearoperator, splu
+from scipy.sparse.linalg import aslinearoperator
 
 from numopt.backend.arrays import Array, is_array, like, namespace
 from numopt.backend.dense import row_norms
@@ -61,15 +61,3 @@ def normal_product(J: Operator, D: Any, damping: float) -> Product:
     A = scale_columns(J, np.ones(J.shape[1]) / D)
     transposed = A.T
     return lambda v: axpy(damping, v, transposed @ (A @ v))
-
-
-def sparse_damped_solve(J: Operator, D: Any, damping: float, r: Array | None, g: Array) -> Array:
-    """Solve (JᵀJ + λD²)p = -g, where g = Jᵀr, by a sparse LU that never forms JᵀJ.
-
-    With A = JD⁻¹ and μ = √λ, the system [[μI, A], [Aᵀ, -μI]] is no worse conditioned than A.
-    """
-    (m, n), mu = J.shape, max(damping**0.5, 1e-14)
-    A, eye = scale_columns(J, np.ones(n) / D), scipy.sparse.eye_array
-    system = scipy.sparse.block_array([[mu * eye(m), A], [A.T, -mu * eye(n)]], format="csc")
-    right = np.r_[np.zeros(m), g / D / mu] if r is None else np.r_[-r, np.zeros(n)]
-    return splu(system).solve(right)[m:] / D

@@ -14,7 +14,9 @@ from numopt.backend.linalg import cholesky, cholesky_solve, eigh
 from numopt.backend.operators import Operator, Product
 from numopt.backend.sparse import is_sparse
 
-BAND_FILL = 20  # LAPACK beats SuperLU on a band that holds up to this many times the nonzeros
+# LAPACK beats SuperLU on a band that holds up to this many times the nonzeros, unless it is so
+# wide that the matrix is all but dense.
+BAND_FILL = 40
 
 
 def factorized(matrix: Operator, shift: float = 0.0) -> Product | None:
@@ -51,7 +53,7 @@ def factorized(matrix: Operator, shift: float = 0.0) -> Product | None:
     n = matrix.shape[0]
     offsets = matrix.indices - np.repeat(np.arange(n), np.diff(matrix.indptr))
     width = int(offsets.max(initial=0)) + 1
-    if width * n <= BAND_FILL * max(matrix.nnz, n):
+    if width * n <= BAND_FILL * max(matrix.nnz, n) and 4 * width <= n:
         return _banded_cholesky(matrix, shift, offsets, width)
     return _sparse_ldl(matrix + shift * scipy.sparse.eye_array(n))
 

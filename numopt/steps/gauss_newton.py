@@ -5,10 +5,10 @@ import math
 from numopt.backend import dot, namespace, norm
 from numopt.models import GaussNewton, Model
 from numopt.steps.forcing import Forcing
-from numopt.steps.levenberg_marquardt import damped_step, resolved_values
-from numopt.steps.matrix_free import factorized_instead, product_limit, scaled_model
+from numopt.steps.levenberg_marquardt import FACTORIZATIONS, damped_step, resolved_values
+from numopt.steps.matrix_free import FactorizationIsCheaper, factorized_solution, scaled_model
 from numopt.steps.steihaug import steihaug_toint
-from numopt.steps.step import Step, distance_to_boundary
+from numopt.steps.step import Step
 
 
 def gauss_newton_step(model: Model, *, forcing: Forcing, max_products: int | None = None) -> Step:
@@ -41,7 +41,8 @@ def gauss_newton_in_region(
     """Minimise ‖r + Jp‖ over ‖Dp‖ ≤ radius·‖Dx‖, so the radius is free of units.
 
     The solution is a damped step. For a dense J, Newton's method on 1/‖Dp(λ)‖ finds its λ from the
-    singular values. Any other J goes to Steihaug-Toint.
+    singular values. Any other J goes to Steihaug-Toint. A sparse one is factorized where that
+    turns out to be slower.
 
     Parameters
     ----------
@@ -74,15 +75,24 @@ def gauss_newton_in_region(
 def _sparse_in_region(
     model: GaussNewton, radius: float, forcing: Forcing, max_products: int | None
 ) -> Step:
-    """Where CG is too slow, go on from its iterate toward the factorized Gauss-Newton step."""
-    D, limit = model.D, product_limit(model, max_products)
-    step = steihaug_toint(scaled_model(model, 0.0), radius, forcing=forcing, max_products=limit)
-    if (full := factorized_instead(model, 0.0, step, max_products)) is None:
-        return step._replace(p=step.p / D)
-    s, d = step.p, D * full - step.p
-    tau = min(1.0, distance_to_boundary(dot(s, s), dot(s, d), dot(d, d), radius))
-    p = (s + tau * d) / D
-    return Step(p, model.value(p), "dogleg", step.nproducts, on_boundary=tau < 1)
+    """Steihaug-Toint, or if that is slower, the iteration of `_damping_for` by factorizations."""
+    scaled = scaled_model(model, 0.0, may_factorize=not max_products)
+    try:
+        step = steihaug_toint(scaled, radius, forcing=forcing, max_products=max_products)
+    except FactorizationIsCheaper as stop:
+        nproducts = stop.nproducts
+    else:
+        return step._replace(p=step.p / model.D)
+    damping = 0.0
+    for _ in range(FACTORIZATIONS):
+        s, inverse = factorized_solution(model, damping)
+        length = norm(s)
+        if not length > 1.05 * radius > 0:
+            break
+        direction = s / length
+        damping += (length / radius - 1) / dot(direction, inverse(direction))
+    p = (s if length <= radius else radius / length * s) / model.D
+    return Step(p, model.value(p), "damped", nproducts, on_boundary=damping > 0)
 
 
 def _damping_for(model: GaussNewton, radius: float) -> float:

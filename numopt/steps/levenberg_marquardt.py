@@ -16,7 +16,7 @@ from numopt.backend import (
 from numopt.models import GaussNewton, Model
 from numopt.steps.cauchy import cauchy_safeguard
 from numopt.steps.forcing import Forcing
-from numopt.steps.matrix_free import factorized_instead, product_limit, scaled_model
+from numopt.steps.matrix_free import FactorizationIsCheaper, factorized_solution, scaled_model
 from numopt.steps.step import Step
 from numopt.steps.truncated_cg import truncated_cg
 
@@ -60,7 +60,7 @@ def damped_step(
     """Solve (B + λD²)p = -g, where D is the model's metric or else I.
 
     The step turns from Gauss-Newton's to -D⁻²g/λ as λ grows. A dense model is factorized, and any
-    other is solved by CG.
+    other is solved by CG. A sparse J is factorized too, where CG turns out to be slower.
 
     Parameters
     ----------
@@ -137,10 +137,12 @@ def _by_conjugate_gradients(
     model: Model, damping: float, forcing: Forcing, max_products: int | None
 ) -> Step:
     """CG runs in the variables Dp, so that neither its pace nor its stop depends on units."""
-    limit = product_limit(model, max_products)
-    step = truncated_cg(scaled_model(model, damping), forcing=forcing, max_products=limit)
-    p = factorized_instead(model, damping, step, max_products)
-    if p is not None:
-        return Step(p, model.value(p), "damped", step.nproducts)
+    scaled = scaled_model(model, damping, may_factorize=not max_products)
+    try:
+        step = truncated_cg(scaled, forcing=forcing, max_products=max_products)
+    except FactorizationIsCheaper as stop:
+        assert isinstance(model, GaussNewton)
+        p = factorized_solution(model, damping)[0] / model.D
+        return Step(p, model.value(p), "damped", stop.nproducts)
     value = step.model_value - damping * dot(step.p, step.p) / 2
     return step._replace(p=step.p / model.D, model_value=value)

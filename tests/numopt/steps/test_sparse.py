@@ -1,4 +1,4 @@
-"""A sparse Hessian gives the steps of the dense one, and is never made dense."""
+"""A sparse Hessian or Jacobian gives the steps of the dense one, and is never made dense."""
 
 import numpy as np
 import pytest
@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from numopt import steps
 from numopt.backend import factorized
 from numopt.box import Box
-from numopt.models import Model
+from numopt.models import GaussNewton, Model
 
 N = 150
 
@@ -99,3 +99,66 @@ def test_a_small_sparse_matrix_gives_the_same_step():
     B, g = symmetric("banded", 0.5, n=10), np.ones(10)
     step = steps.newton_step(Model(g, lambda: scipy.sparse.csr_array(B)))
     assert_allclose(step.p, np.linalg.solve(B, -g))
+
+
+def differences(n, order):
+    weights = [[-1.0, 1.0], [1.0, -2.0, 1.0]][order - 1]
+    return scipy.sparse.diags_array(weights, offsets=range(order + 1), shape=(n - order, n))
+
+
+def jacobian(kind, n=400):
+    rng, stack = np.random.default_rng(0), scipy.sparse.vstack
+    if kind == "stiff":
+        return stack([1e-4 * scipy.sparse.eye_array(n), differences(n, 2)])
+    if kind == "singular":  # a constant may be added to x
+        return differences(n, 1)
+    if kind == "dense rows":  # they alone determine the mean and the slope
+        return stack([differences(n, 2), scipy.sparse.csr_array(rng.normal(size=(2, n)))])
+    if kind == "wide rows":
+        weights = 0.999 ** np.arange(120)
+        return scipy.sparse.diags_array(list(weights), offsets=range(120), shape=(n, n))
+    i, j = rng.integers(n, size=(2, 4 * n))  # a random graph, whose factors are nearly dense
+    weights, rows = np.exp(1.5 * rng.normal(size=4 * n)), np.tile(np.arange(4 * n), 2)
+    return scipy.sparse.csr_array((np.r_[weights, -weights], (rows, np.r_[i, j])))
+
+
+def sparse_and_dense(kind):
+    J = jacobian(kind).tocsr()
+    r = np.random.default_rng(1).normal(size=J.shape[0])
+    D = np.maximum(np.linalg.norm(J.toarray(), axis=0), 1e-3)
+    return GaussNewton(r, J, metric=D), GaussNewton(r, J.toarray(), metric=D)
+
+
+kinds = pytest.mark.parametrize("kind", ["stiff", "singular", "dense rows", "wide rows"])
+TIGHT = {"forcing": steps.forcing.constant(1e-12)}
+
+
+@kinds
+@pytest.mark.parametrize("damping", [0.0, 1e-6])
+def test_a_factorization_takes_over_from_slow_cg(kind, damping):
+    sparse, dense = (steps.damped_step(m, damping, **TIGHT) for m in sparse_and_dense(kind))
+    assert sparse.kind == "damped"
+    assert sparse.nproducts < 150
+    assert_allclose(sparse.model_value, dense.model_value, rtol=1e-6)
+
+
+@kinds
+def test_a_factorized_step_in_a_region_is_nearly_the_best(kind):
+    sparse, dense = sparse_and_dense(kind)
+    radius = 0.9 * steps.gauss_newton_in_region(dense, 1e9, **TIGHT).length
+    step, best = (steps.gauss_newton_in_region(m, radius, **TIGHT) for m in (sparse, dense))
+    assert step.on_boundary
+    assert step.length <= radius * (1 + 1e-9)
+    assert step.model_value <= 0.98 * best.model_value
+
+
+def test_cg_goes_on_where_a_factorization_would_fill_in():
+    sparse, dense = sparse_and_dense("random graph")
+    step = steps.damped_step(sparse, 1e-6, **TIGHT)
+    assert (step.kind, step.nproducts > 150) == ("converged", True)
+    assert_allclose(step.model_value, steps.damped_step(dense, 1e-6, **TIGHT).model_value)
+
+
+def test_a_limit_on_products_rules_out_the_factorization():
+    step = steps.damped_step(sparse_and_dense("stiff")[0], 0.0, max_products=200, **TIGHT)
+    assert (step.kind, step.nproducts) == ("truncated", 200)
