@@ -1,4 +1,7 @@
-"""The array-API shim: the only place that tells NumPy from CuPy."""
+"""The array-API shim: the only place that tells NumPy from CuPy.
+
+Where a shape ends in b, the function also takes a batch of b problems, along that last axis.
+"""
 
 from numopt.backend.arrays import (
     Array,

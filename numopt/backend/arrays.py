@@ -15,22 +15,58 @@ _DOUBLE_EPSILON = float(np.finfo(np.float64).eps)
 
 
 def is_numpy(x: Any) -> bool:
-    """Whether `x` is a plain NumPy array."""
+    """Whether `x` is a plain NumPy array.
+
+    Parameters
+    ----------
+    x : object
+
+    Returns
+    -------
+    bool
+    """
     return type(x) is np.ndarray
 
 
 def is_cupy(x: Any) -> bool:
-    """Whether `x` is a CuPy array."""
+    """Whether `x` is a CuPy array.
+
+    Parameters
+    ----------
+    x : object
+
+    Returns
+    -------
+    bool
+    """
     return bool(array_api_compat.is_cupy_array(x))
 
 
 def is_array(x: Any) -> bool:
-    """Whether `x` is a dense array of any library."""
+    """Whether `x` is a dense array of any library.
+
+    Parameters
+    ----------
+    x : object
+
+    Returns
+    -------
+    bool
+    """
     return isinstance(x, np.ndarray) or bool(array_api_compat.is_array_api_obj(x))
 
 
 def namespace(x: Array) -> Any:
-    """The array-API namespace of `x`. NumPy is used unwrapped, which is faster."""
+    """The array-API namespace of `x`. NumPy is used unwrapped, which is faster.
+
+    Parameters
+    ----------
+    x : Array
+
+    Returns
+    -------
+    module
+    """
     return (
         np
         if type(x) is np.ndarray or isinstance(x, _NUMPY)
@@ -39,14 +75,33 @@ def namespace(x: Array) -> Any:
 
 
 def as_array(x: Any) -> Array:
-    """`x` in its own library. Lists, scalars and NumPy's subclasses become plain NumPy arrays."""
+    """`x` in its own library. Lists, scalars and NumPy's subclasses become plain NumPy arrays.
+
+    Parameters
+    ----------
+    x : array_like
+
+    Returns
+    -------
+    Array
+        Not a copy, if `x` is an array already.
+    """
     if type(x) is np.ndarray or (is_array(x) and namespace(x) is not np):
         return x
     return np.asarray(x)
 
 
 def as_floats(x: Any) -> Array:
-    """`as_array`, with integers converted to floating point."""
+    """`as_array`, with integers converted to floating point.
+
+    Parameters
+    ----------
+    x : array_like
+
+    Returns
+    -------
+    Array
+    """
     if type(x) is np.ndarray and x.dtype.kind == "f":  # the general test costs a microsecond
         return x
     x = as_array(x)
@@ -55,7 +110,17 @@ def as_floats(x: Any) -> Array:
 
 
 def like(values: Any, x: Array) -> Array:
-    """A copy of `values` in the library, precision and device of `x`."""
+    """A copy of `values` in the library, precision and device of `x`.
+
+    Parameters
+    ----------
+    values : array_like
+    x : Array
+
+    Returns
+    -------
+    Array
+    """
     if type(x) is np.ndarray:
         try:
             return np.array(values, dtype=x.dtype)
@@ -70,7 +135,16 @@ def like(values: Any, x: Array) -> Array:
 
 
 def to_numpy(x: Any) -> Array:
-    """`x` on the host, for drawing or saving."""
+    """`x` on the host, for drawing or saving.
+
+    Parameters
+    ----------
+    x : array_like
+
+    Returns
+    -------
+    numpy.ndarray
+    """
     x = as_array(x)
     if is_cupy(x):
         return x.get()
@@ -78,48 +152,121 @@ def to_numpy(x: Any) -> Array:
 
 
 def random_like(x: Array) -> Array:
-    """Normal random numbers shaped like `x`. Always the same ones, so that runs repeat."""
+    """Normal random numbers shaped like `x`. Always the same ones, so that runs repeat.
+
+    Parameters
+    ----------
+    x : Array
+
+    Returns
+    -------
+    Array
+    """
     if x.ndim == 1 and x.shape[0] <= _NORMALS.size:  # starting a generator costs 15 µs
         return like(_NORMALS[: x.shape[0]], x)
     return like(np.random.default_rng(0).standard_normal(x.shape), x)
 
 
 def zeros_like(x: Array) -> Array:
-    """Zeros in the shape, precision and place of `x`."""
+    """Zeros in the shape, precision and place of `x`.
+
+    Parameters
+    ----------
+    x : Array
+
+    Returns
+    -------
+    Array
+    """
     return np.zeros(x.shape, x.dtype) if type(x) is np.ndarray else namespace(x).zeros_like(x)
 
 
 def new_empty(shape: tuple[int, ...], x: Array) -> Array:
-    """An array with no values yet, in the precision and place of `x`."""
+    """An array with no values yet, in the precision and place of `x`.
+
+    Parameters
+    ----------
+    shape : tuple of int
+    x : Array
+
+    Returns
+    -------
+    Array
+    """
     return namespace(x).empty(shape, dtype=x.dtype, device=x.device)
 
 
 def stack(vectors: Sequence[Array]) -> Array:
-    """The matrix with these rows."""
+    """The matrix with these rows.
+
+    Parameters
+    ----------
+    vectors : sequence of Array
+
+    Returns
+    -------
+    Array
+    """
     return np.array(vectors) if is_numpy(vectors[0]) else namespace(vectors[0]).stack(vectors)
 
 
 def copy(x: Array) -> Array:
-    """A copy of `x`."""
+    """A copy of `x`.
+
+    Parameters
+    ----------
+    x : Array
+
+    Returns
+    -------
+    Array
+    """
     return x.copy() if type(x) is np.ndarray else namespace(x).asarray(x, copy=True)
 
 
 def epsilon(x: Array) -> float:
-    """The spacing of the floating-point numbers near 1, in the precision of `x`."""
+    """The spacing of the floating-point numbers near 1, in the precision of `x`.
+
+    Parameters
+    ----------
+    x : Array
+
+    Returns
+    -------
+    float
+    """
     if type(x) is np.ndarray and x.dtype is _DOUBLE:
         return _DOUBLE_EPSILON
     return float(namespace(x).finfo(x.dtype).eps)
 
 
 def max_abs(x: Array) -> float:
-    """The largest magnitude in `x`; NaN if it holds one."""
+    """The largest magnitude in `x`; NaN if it holds one.
+
+    Parameters
+    ----------
+    x : Array
+
+    Returns
+    -------
+    float
+    """
     if type(x) is np.ndarray:
         return float(np.maximum.reduce(abs(x), None))  # max() costs a microsecond more
     return float(namespace(x).max(abs(x)))
 
 
 def all_finite(x: Array) -> bool:
-    """Whether `x` is free of NaN and infinity."""
+    """Whether `x` is free of NaN and infinity.
+
+    Parameters
+    ----------
+    x : Array
+
+    Returns
+    -------
+    bool
+    """
     if type(x) is np.ndarray:
         return bool(np.count_nonzero(np.isfinite(x)) == x.size)
     xp = namespace(x)

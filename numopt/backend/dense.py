@@ -19,7 +19,18 @@ _TABLES: dict[tuple[Callable[[int], Array], int], Array] = {}
 
 
 def table(make: Callable[[int], Array], x: Array) -> Array:
-    """The constant NumPy array ``make(n)``, placed beside the vector `x`. Never write to it."""
+    """The constant NumPy array ``make(n)``, placed beside the vector `x`. Never write to it.
+
+    Parameters
+    ----------
+    make : callable
+        Given n, it returns the array. Small results are cached.
+    x : Array, shape (n,) or (n, b)
+
+    Returns
+    -------
+    Array
+    """
     if (values := _TABLES.get(key := (make, x.shape[0]))) is None:
         values = make(x.shape[0])
         if x.shape[0] <= 100:
@@ -28,12 +39,32 @@ def table(make: Callable[[int], Array], x: Array) -> Array:
 
 
 def for_all(array: Array, x: Array) -> Array:
-    """An array that is the same for every problem, shaped to broadcast over the batch of `x`."""
+    """An array that is the same for every problem, shaped to broadcast over the batch of `x`.
+
+    Parameters
+    ----------
+    array : Array
+    x : Array, shape (n,) or (n, b)
+
+    Returns
+    -------
+    Array
+    """
     return array if x.ndim == 1 else array[..., None]
 
 
 def matvec(matrix: Array, v: Array) -> Array:
-    """The product of a matrix and a vector."""
+    """The product of a matrix and a vector.
+
+    Parameters
+    ----------
+    matrix : Array, shape (m, n) or (m, n, b)
+    v : Array, shape (n,) or (n, b)
+
+    Returns
+    -------
+    Array, shape (m,) or (m, b)
+    """
     if v.ndim == 1:
         return matrix.dot(v) if type(matrix) is np.ndarray else matrix @ v
     if is_numpy(v):
@@ -44,7 +75,16 @@ def matvec(matrix: Array, v: Array) -> Array:
 
 
 def gram(rows: Array) -> Array:
-    """The inner products of all pairs of rows."""
+    """The inner products of all pairs of rows.
+
+    Parameters
+    ----------
+    rows : Array, shape (n, m) or (n, m, b)
+
+    Returns
+    -------
+    Array, shape (n, n) or (n, n, b)
+    """
     if rows.ndim == 2 and type(rows) is np.ndarray:
         is_thin = len(rows) <= 5 and rows.shape[1] > 2000 and rows.flags.c_contiguous
         return np.vecdot(rows[:, None], rows) if is_thin else rows.dot(rows.T)  # BLAS wants tiles
@@ -58,7 +98,16 @@ def gram(rows: Array) -> Array:
 
 
 def row_norms(rows: Array) -> Array:
-    """The 2-norm of each row."""
+    """The 2-norm of each row.
+
+    Parameters
+    ----------
+    rows : Array, shape (n, m) or (n, m, b)
+
+    Returns
+    -------
+    Array, shape (n,) or (n, b)
+    """
     if type(rows) is np.ndarray:
         return np.sqrt(np.vecdot(rows := rows if rows.ndim == 2 else rows.mT, rows))
     xp = namespace(rows)
@@ -66,7 +115,16 @@ def row_norms(rows: Array) -> Array:
 
 
 def diagonal(matrix: Array) -> Array:
-    """The diagonal of a square matrix."""
+    """The diagonal of a square matrix.
+
+    Parameters
+    ----------
+    matrix : Array, shape (n, n) or (n, n, b)
+
+    Returns
+    -------
+    Array, shape (n,) or (n, b)
+    """
     if is_numpy(matrix):
         return matrix.diagonal().T
     if matrix.ndim == 2:
@@ -75,7 +133,18 @@ def diagonal(matrix: Array) -> Array:
 
 
 def plus_diagonal(matrix: Array, d: Array) -> Array:
-    """matrix + diag(d)."""
+    """matrix + diag(d).
+
+    Parameters
+    ----------
+    matrix : Array, shape (n, n) or (n, n, b)
+    d : Array, shape (n,) or (n, b)
+
+    Returns
+    -------
+    Array
+        A new matrix.
+    """
     if type(d) is np.ndarray:
         total, n = matrix.copy(), d.shape[0]
         entries = total.reshape(n * n, *d.shape[1:])[:: n + 1]
@@ -85,7 +154,18 @@ def plus_diagonal(matrix: Array, d: Array) -> Array:
 
 
 def factorize(matrix: Array) -> tuple[Array, Scalar]:
-    """The Cholesky factor L, and whether it exists. Where it does not, L holds NaN."""
+    """The Cholesky factor L, and whether it exists. Where it does not, L holds NaN.
+
+    Parameters
+    ----------
+    matrix : Array, shape (n, n) or (n, n, b)
+        Symmetric.
+
+    Returns
+    -------
+    factor : Array
+    is_definite : bool or Array, shape (b,)
+    """
     if matrix.ndim == 2:
         factor = cholesky(matrix)
         return (math.nan * matrix, False) if factor is None else (factor, True)
@@ -98,7 +178,19 @@ def factorize(matrix: Array) -> tuple[Array, Scalar]:
 
 
 def solve_factorized(factor: Array, b: Array) -> Array:
-    """Solve LLᵀx = b."""
+    """Solve LLᵀx = b.
+
+    Parameters
+    ----------
+    factor : Array, shape (n, n) or (n, n, b)
+        L, from `factorize`.
+    b : Array, shape (n,) or (n, b)
+
+    Returns
+    -------
+    Array
+        x, shaped like `b`.
+    """
     if factor.ndim == 2:
         return cholesky_solve(factor, b)
     x, n = namespace(b).zeros_like(factor[0, ...]), b.shape[0]
@@ -110,7 +202,17 @@ def solve_factorized(factor: Array, b: Array) -> Array:
 
 
 def invert_factorized(factor: Array) -> Array:
-    """(LLᵀ)⁻¹, exactly symmetric."""
+    """(LLᵀ)⁻¹, exactly symmetric.
+
+    Parameters
+    ----------
+    factor : Array, shape (n, n) or (n, n, b)
+        L, from `factorize`.
+
+    Returns
+    -------
+    Array
+    """
     xp, units = namespace(factor), table(np.eye, factor[0, ...])
     if factor.ndim == 2:
         inverse = cholesky_solve(factor, units)
@@ -122,10 +224,32 @@ def invert_factorized(factor: Array) -> Array:
 
 
 def is_well_conditioned(factor: Array, matrix: Array, least_pivot: float) -> Scalar:
-    """Whether every pivot of the factorization kept this share of its diagonal entry."""
+    """Whether every pivot of the factorization kept this share of its diagonal entry.
+
+    Parameters
+    ----------
+    factor, matrix : Array, shape (n, n) or (n, n, b)
+        L from `factorize`, and LLᵀ.
+    least_pivot : float
+        The share.
+
+    Returns
+    -------
+    bool or Array, shape (b,)
+    """
     return every(diagonal(factor) ** 2 > least_pivot * diagonal(matrix))
 
 
 def on_face(matrix: Array, free: Array) -> Array:
-    """The matrix where the mask `free` is 1 and the identity elsewhere, so held variables stay."""
+    """The matrix where the mask `free` is 1 and the identity elsewhere, so held variables stay.
+
+    Parameters
+    ----------
+    matrix : Array, shape (n, n) or (n, n, b)
+    free : Array, shape (n,) or (n, b)
+
+    Returns
+    -------
+    Array
+    """
     return plus_diagonal(free[:, None, ...] * matrix * free, 1 - free)

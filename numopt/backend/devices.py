@@ -11,7 +11,18 @@ OTHER_DEVICE_BYTES = 2**32  # taken to be free where the library cannot say
 
 
 def to_device(x: Any, device: str | None) -> Array:
-    """`x` on "cpu", on "cuda" or on "cuda:k". With None it stays where it is."""
+    """`x` on "cpu", on "cuda" or on "cuda:k". With None it stays where it is.
+
+    Parameters
+    ----------
+    x : array_like
+    device : str or None
+        With an index, that GPU also becomes CuPy's current device.
+
+    Returns
+    -------
+    Array
+    """
     if device is None:
         return x
     kind, _, index = str(device).lower().partition(":")
@@ -28,7 +39,16 @@ def to_device(x: Any, device: str | None) -> Array:
 
 
 def free_bytes(x: Array) -> int:
-    """The free memory of x's device, down to a power of two so that plans seldom change."""
+    """The free memory of x's device, down to a power of two so that plans seldom change.
+
+    Parameters
+    ----------
+    x : Array
+
+    Returns
+    -------
+    int
+    """
     if not is_cupy(x):
         return OTHER_DEVICE_BYTES
     pool = _cupy().get_default_memory_pool()
@@ -38,7 +58,13 @@ def free_bytes(x: Array) -> int:
 
 
 def check_together(**arrays: Any) -> None:
-    """Refuse arrays of which some are on the host and some on a device."""
+    """Refuse arrays of which some are on the host and some on a device.
+
+    Parameters
+    ----------
+    **arrays : object
+        By the names to use in the message of the ValueError. What is not an array is ignored.
+    """
     on_host = {name: namespace(a) is np for name, a in arrays.items() if is_array(a)}
     if len(set(on_host.values())) > 1:
         host, device = (next(n for n in on_host if on_host[n] is side) for side in (True, False))

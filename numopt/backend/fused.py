@@ -26,7 +26,16 @@ def is_wanted() -> bool:
 
 
 def launch(body: Body, count: int, *arrays: Array) -> None:
-    """``body(i, *arrays)`` for each i below `count`. Those that it writes must be contiguous."""
+    """``body(i, *arrays)`` for each i below `count`. Those that it writes must be contiguous.
+
+    Parameters
+    ----------
+    body : callable
+        Computes element i, from i and four flat arrays.
+    count : int
+    *arrays : Array
+        Up to four. The last one fills the places that are left.
+    """
     flat = [namespace(a).reshape(a, (-1,)) for a in arrays]
     flat += [flat[-1]] * (4 - len(flat))
     if is_numpy(flat[0]):

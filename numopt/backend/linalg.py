@@ -22,7 +22,16 @@ _CACHED = 100  # rows up to which a matrix is in the fastest cache
 
 
 def symmetric_part(matrix: Array) -> Array:
-    """(A + Aᵀ)/2. A large A is returned itself if it acts as its transpose does."""
+    """(A + Aᵀ)/2. A large A is returned itself if it acts as its transpose does.
+
+    Parameters
+    ----------
+    matrix : Array, shape (n, n)
+
+    Returns
+    -------
+    Array
+    """
     if matrix.shape[0] > _CACHED:  # reading it by columns takes as long as fifty products
         v = random_like(matrix[0, :])
         if max_abs((image := matrix @ v) - v @ matrix) <= 100 * epsilon(v) * max_abs(image):
@@ -31,7 +40,18 @@ def symmetric_part(matrix: Array) -> Array:
 
 
 def cholesky(matrix: Array, shift: float = 0.0) -> Array | None:
-    """The lower-triangular L with LLᵀ = matrix + shift·I, or None if that is not definite."""
+    """The lower-triangular L with LLᵀ = matrix + shift·I, or None if that is not definite.
+
+    Parameters
+    ----------
+    matrix : Array, shape (n, n)
+        Symmetric.
+    shift : float
+
+    Returns
+    -------
+    Array or None
+    """
     if shift and type(matrix) is np.ndarray:
         (matrix := matrix.copy()).reshape(-1)[:: len(matrix) + 1] += shift
     elif shift:
@@ -52,7 +72,19 @@ def cholesky(matrix: Array, shift: float = 0.0) -> Array | None:
 
 
 def cholesky_solve(factor: Array, b: Array) -> Array:
-    """Solve LLᵀx = b."""
+    """Solve LLᵀx = b.
+
+    Parameters
+    ----------
+    factor : Array, shape (n, n)
+        L, from `cholesky`.
+    b : Array, shape (n,) or (n, k)
+
+    Returns
+    -------
+    Array
+        x, shaped like `b`.
+    """
     if _is_double(factor):
         if b.ndim == 1 and len(b) > _CACHED:  # LAPACK would treat b as a matrix, at twice the cost
             return blas.dtrsv(factor, blas.dtrsv(factor, b, lower=True), lower=True, trans=True)
@@ -70,6 +102,14 @@ def invert_definite(matrix: Array) -> Array | None:
     """The inverse of a symmetric matrix, or None if it is not positive definite.
 
     A device is not asked whether it is, since the host would have to wait for the answer.
+
+    Parameters
+    ----------
+    matrix : Array, shape (n, n)
+
+    Returns
+    -------
+    Array or None
     """
     if type(matrix) is not np.ndarray:
         return namespace(matrix).linalg.inv(matrix)
@@ -85,13 +125,33 @@ def invert_definite(matrix: Array) -> Array | None:
 
 
 def eigh(matrix: Array) -> tuple[Array, Array]:
-    """The eigenvalues of a symmetric matrix in rising order, and its eigenvectors as columns."""
+    """The eigenvalues of a symmetric matrix in rising order, and its eigenvectors as columns.
+
+    Parameters
+    ----------
+    matrix : Array, shape (n, n)
+
+    Returns
+    -------
+    values : Array, shape (n,)
+    vectors : Array, shape (n, n)
+    """
     values, vectors = namespace(matrix).linalg.eigh(matrix)
     return values, vectors
 
 
 def svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """The thin decomposition U, σ, Vᵀ, with σ falling."""
+    """The thin decomposition U, σ, Vᵀ, with σ falling.
+
+    Parameters
+    ----------
+    matrix : Array, shape (m, n)
+
+    Returns
+    -------
+    left, values, right : Array
+        Of shapes (m, k), (k,) and (k, n), where k = min(m, n).
+    """
     left, values, right = namespace(matrix).linalg.svd(matrix, full_matrices=False)
     return left, values, right
 

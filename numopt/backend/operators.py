@@ -21,7 +21,16 @@ MAX_DENSE_ENTRIES = 2**28  # 2 GiB in double precision; a factorization needs a 
 
 
 def as_product(operator: Operator) -> Product:
-    """The function v ↦ operator·v."""
+    """The function v ↦ operator·v.
+
+    Parameters
+    ----------
+    operator : matrix, sparse matrix, operator or callable
+
+    Returns
+    -------
+    callable
+    """
     if type(operator) is np.ndarray:
         return operator.dot
     if hasattr(operator, "__matmul__"):
@@ -30,7 +39,17 @@ def as_product(operator: Operator) -> Product:
 
 
 def as_matrix(operator: Operator, x: Array) -> Array:
-    """An operator on vectors like `x` as a dense matrix, by n products if need be."""
+    """An operator on vectors like `x` as a dense matrix, by n products if need be.
+
+    Parameters
+    ----------
+    operator : matrix, sparse matrix, operator or callable
+    x : Array, shape (n,)
+
+    Returns
+    -------
+    Array, shape (n, n)
+    """
     if hasattr(operator, "toarray"):
         return like(operator.toarray(), x)
     if is_array(operator):
@@ -66,7 +85,14 @@ def diagonal_magnitudes(operator: Operator, x: Array) -> Array:
 
 
 def check_dense_fits(rows: int, columns: int, remedy: str) -> None:
-    """Refuse a dense matrix that is past the limit, before any of it is computed."""
+    """Refuse a dense matrix that is past the limit, before any of it is computed.
+
+    Parameters
+    ----------
+    rows, columns : int
+    remedy : str
+        What to do instead, for the message of the ValueError.
+    """
     if rows * columns > MAX_DENSE_ENTRIES:
         raise ValueError(
             f"a dense {rows} × {columns} matrix takes {rows * columns / 2**27:,.1f} GiB, "
@@ -75,5 +101,14 @@ def check_dense_fits(rows: int, columns: int, remedy: str) -> None:
 
 
 def identity(x: Array) -> Array:
-    """The identity matrix that acts on `x`."""
+    """The identity matrix that acts on `x`.
+
+    Parameters
+    ----------
+    x : Array, shape (n,)
+
+    Returns
+    -------
+    Array, shape (n, n)
+    """
     return namespace(x).eye(x.shape[-1], dtype=x.dtype, device=x.device)

@@ -26,7 +26,16 @@ _SHORT = 10_000
 
 
 def dot(x: Array, y: Array) -> Scalar:
-    """xᵀy, or the real part of xᴴy."""
+    """xᵀy, or the real part of xᴴy.
+
+    Parameters
+    ----------
+    x, y : Array, shape (n,) or (n, b)
+
+    Returns
+    -------
+    float or Array, shape (b,)
+    """
     if x.ndim == 2:
         return np.einsum("ib,ib->b", x, y) if is_numpy(x) else namespace(x).sum(x * y, axis=0)
     if type(x) is _NUMPY and x.dtype is _DOUBLE and len(x) <= _SHORT:
@@ -35,7 +44,16 @@ def dot(x: Array, y: Array) -> Scalar:
 
 
 def inner(x: Array, y: Array) -> Scalar:
-    """`dot`, but on a device the result stays there as a 0-d array, and the host does not wait."""
+    """`dot`, but on a device the result stays there as a 0-d array, and the host does not wait.
+
+    Parameters
+    ----------
+    x, y : Array, shape (n,)
+
+    Returns
+    -------
+    float or Array
+    """
     if type(x) is _NUMPY:
         if x.dtype is not _DOUBLE:
             return float(np.vdot(x, y).real)
@@ -46,7 +64,16 @@ def inner(x: Array, y: Array) -> Scalar:
 
 
 def norm(x: Array) -> Scalar:
-    """The 2-norm; for one problem, also where its square would overflow or underflow."""
+    """The 2-norm; for one problem, also where its square would overflow or underflow.
+
+    Parameters
+    ----------
+    x : Array, shape (n,) or (n, b)
+
+    Returns
+    -------
+    float or Array, shape (b,)
+    """
     if x.ndim == 2:
         return dot(x, x) ** 0.5
     is_short = type(x) is _NUMPY and x.dtype is _DOUBLE and len(x) <= _SHORT
@@ -61,14 +88,34 @@ def norm(x: Array) -> Scalar:
 
 
 def total(x: Array) -> Scalar:
-    """The sum of a vector's entries."""
+    """The sum of a vector's entries.
+
+    Parameters
+    ----------
+    x : Array, shape (n,) or (n, b)
+
+    Returns
+    -------
+    float or Array, shape (b,)
+    """
     if x.ndim == 2:
         return namespace(x).sum(x, axis=0)
     return float(np.add.reduce(x) if type(x) is _NUMPY else namespace(x).sum(x))
 
 
 def axpy(a: Scalar, x: Array, y: Array) -> Array:
-    """a·x + y, overwriting `y`."""
+    """a·x + y, overwriting `y`.
+
+    Parameters
+    ----------
+    a : float
+    x, y : Array, shape (n,)
+
+    Returns
+    -------
+    Array
+        The result, which is `y` itself wherever its layout allows.
+    """
     if type(y) is _NUMPY and y.dtype is _DOUBLE and (n := len(y)) <= _SHORT:
         return daxpy(x, y, n, a)
     if _is_long(y):
@@ -91,7 +138,19 @@ def axpy(a: Scalar, x: Array, y: Array) -> Array:
 
 
 def xpby(x: Array, b: float, y: Array) -> Array:
-    """x + b·y, overwriting `y`."""
+    """x + b·y, overwriting `y`.
+
+    Parameters
+    ----------
+    x : Array, shape (n,)
+    b : float
+    y : Array, shape (n,)
+
+    Returns
+    -------
+    Array
+        The result, which is `y` itself wherever its layout allows.
+    """
     if type(y) is _NUMPY and y.dtype is _DOUBLE and len(y) <= _SHORT:
         return daxpy(x, dscal(b, y))
     if _is_long(y):

@@ -15,12 +15,31 @@ NORM_PROBES = 4
 
 
 def is_sparse(matrix: Operator) -> bool:
-    """Whether `matrix` is one of SciPy's sparse matrices."""
+    """Whether `matrix` is one of SciPy's sparse matrices.
+
+    Parameters
+    ----------
+    matrix : object
+
+    Returns
+    -------
+    bool
+    """
     return type(matrix) is not np.ndarray and bool(scipy.sparse.issparse(matrix))
 
 
 def scale_columns(matrix: Operator, factors: Array) -> Operator:
-    """matrix·diag(factors), in the form that `matrix` has."""
+    """matrix·diag(factors), in the form that `matrix` has.
+
+    Parameters
+    ----------
+    matrix : matrix, sparse matrix or operator
+    factors : Array, shape (n,)
+
+    Returns
+    -------
+    matrix, sparse matrix or operator
+    """
     if is_array(matrix):
         return matrix * factors
     if is_sparse(matrix):
@@ -32,7 +51,17 @@ def scale_columns(matrix: Operator, factors: Array) -> Operator:
 
 
 def scale_rows(factors: Array, matrix: Operator) -> Operator:
-    """diag(factors)·matrix, in the form that `matrix` has."""
+    """diag(factors)·matrix, in the form that `matrix` has.
+
+    Parameters
+    ----------
+    factors : Array, shape (m,)
+    matrix : matrix, sparse matrix or operator
+
+    Returns
+    -------
+    matrix, sparse matrix or operator
+    """
     if is_array(matrix):
         return factors[:, None] * matrix
     diagonal = scipy.sparse.diags_array(factors)
@@ -42,7 +71,17 @@ def scale_rows(factors: Array, matrix: Operator) -> Operator:
 
 
 def column_norms(matrix: Operator, r: Array) -> Array:
-    """The norm of each column; for an operator, an estimate from vectors shaped like `r`."""
+    """The norm of each column; for an operator, an estimate from vectors shaped like `r`.
+
+    Parameters
+    ----------
+    matrix : matrix, sparse matrix or operator
+    r : Array, shape (m,)
+
+    Returns
+    -------
+    Array, shape (n,)
+    """
     if is_array(matrix):
         return row_norms(matrix.T)
     if is_sparse(matrix):
@@ -54,7 +93,19 @@ def column_norms(matrix: Operator, r: Array) -> Array:
 
 
 def normal_product(J: Operator, D: Any, damping: float) -> Product:
-    """v ↦ (AᵀA + λI)v for A = JD⁻¹, where D is a vector or a number."""
+    """v ↦ (AᵀA + λI)v for A = JD⁻¹, where D is a vector or a number.
+
+    Parameters
+    ----------
+    J : matrix, sparse matrix or operator
+    D : Array or float
+    damping : float
+        λ.
+
+    Returns
+    -------
+    callable
+    """
     if not is_sparse(J):
         transposed = J.T
         return lambda v: transposed @ (J @ (v / D)) / D + damping * v
