@@ -8,7 +8,7 @@ class NotRecordable(Exception):
     ----------
     value : object
         What the function returned to `record`, so that the call is not lost. None if there was
-        no call.
+        no call, or if the stand-ins may have changed its result.
     """
 
     value: object = None

@@ -14,7 +14,7 @@ import numpy as np
 import scipy.sparse
 
 from numopt.backend import Array
-from numopt.recording.primitives import Index, Shape, compute
+from numopt.recording.primitives import Index, Shape, as_slices, compute
 
 KINDS = "bifc"  # Boolean, integer, real and complex, each of which can hold those before it
 TESTS = frozenset(
@@ -193,10 +193,15 @@ def zeros(shape: Shape) -> Node:
 
 
 def is_zero(node: Node) -> bool:
-    return unbroadcast(node).literal in ("0.0", "0", "-0.0")
+    if node.table is not None:
+        return False
+    value = unbroadcast(node).value
+    return not (value.any() if isinstance(value, np.ndarray) else value)
 
 
 def make(op: str, args: tuple[Node, ...], params: tuple[Any, ...], shape: Shape, kind: str) -> Node:
+    if 0 in shape:
+        return constant(np.zeros(shape, {"b": bool, "i": int, "f": float, "c": complex}[kind]))
     for arg in args:
         if (table := arg.table) is not None:
             key = (op, params, *[a.literal or a for a in args])
@@ -272,6 +277,8 @@ def _simplify(op: str, a: Node, b: Node | None = None) -> Node | None:
             return -a
         if a.literal in _MINUS_ONE and b.kind in "fc":
             return -b
+    if op == "power" and b.literal == "0.5":
+        return apply("sqrt", a)
     if (op == "power" and b.literal in _TWO) or (op == "multiply" and a is b):
         return _square_without_root(a)
     return None
@@ -281,6 +288,8 @@ def _square_without_root(a: Node) -> Node | None:
     """The square of a norm is smooth at zero, which the chain rule through the root cannot see."""
     if a.op == "sqrt":
         return a.args[0]
+    if a.op == "hypot":
+        return a.args[0] ** 2 + a.args[1] ** 2
     if a.op == "absolute":
         return a.args[0] ** 2
     if a.op in ("multiply", "divide") and any(arg.op in ("sqrt", "absolute") for arg in a.args):
@@ -302,6 +311,16 @@ def conjugate(a: Node) -> Node:
 
 def as_float(a: Node) -> Node:
     return a if a.kind in "fc" else apply("as_float", a)
+
+
+def as_kind(a: Node, kind: str) -> Node:
+    if kind == a.kind:
+        return a
+    if kind == "b":
+        return apply("not_equal", a, 0)
+    if kind == "c":
+        return make("add", (a, lift(0j)), (), a.shape, "c")
+    return as_float(real(a)) if kind == "f" else apply("as_int", a)
 
 
 # Shapes
@@ -367,11 +386,17 @@ def index(a: Node, where: Index) -> Node:
     shape = shape_of(where)
     if shape == a.shape and where == whole(shape):
         return a
-    if 0 in shape:
-        return constant(np.zeros(shape))
     if a.op == "broadcast" and not a.args[0].shape:
         return broadcast(a.args[0], shape)
+    if a.op == "index":
+        return index(a.args[0], within(a.params[0], where))
     return make("index", (a,), (where,), shape, a.kind)
+
+
+def within(outer: Index, inner: Index) -> Index:
+    """The one index that picks what `[outer][inner]` does."""
+    steps = iter(as_slices(inner))
+    return tuple([i[next(steps)] if isinstance(i, range) else i for i in outer])
 
 
 def basic_index(key: Any, shape: Shape) -> Index | None:

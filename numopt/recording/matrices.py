@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from math import ceil
+from math import ceil, inf
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,20 @@ from scipy.sparse import csr_array
 from numopt.backend import Array
 from numopt.recording import sparsity
 from numopt.recording.colouring import Colouring, colour
-from numopt.recording.cost import cost
+from numopt.recording.cost import ARRAY_OPERATION, cost
 from numopt.recording.evaluation import Program, Trace
-from numopt.recording.graph import Node, ancestors, variable
+from numopt.recording.graph import Node, ancestors, constant, lift, variable
+from numopt.recording.primitives import compute
 from numopt.recording.sweeps import dependents, forward
 
-BLOCK = 250_000  # the most entries in a stack of directions, so that a few fit in the cache
+BLOCK = 60_000  # the most entries in a stack of directions, so that a few fit in the cache
+MOST_UNROLLED = 100  # variables, since generating code for each takes a sweep of its own
 PATTERN_PER_ARRAY = 100_000  # the cost of finding the pattern of one array, in `cost`'s units
 PATTERN_PER_SCALAR = 3_000
-EXPECTED_USES = 10  # the number of matrices over which that cost is spread
+GENERATION = 40_000  # and that of building and compiling the derivative of one operation
+FEW_COLOURS = 8  # With no more variables than this, a search for colours cannot gain much.
+EXPECTED_USES = 10  # the number of matrices over which such costs are spread
+OVERHEAD = ARRAY_OPERATION + GENERATION / EXPECTED_USES
 
 
 class Jacobian:
@@ -59,16 +64,55 @@ class Jacobian:
     @cached_property
     def _colouring_pays(self) -> bool:
         """Whether a dense matrix is best filled from the sparse one."""
-        n = self._x.size
         search = sum(PATTERN_PER_ARRAY if v.shape else PATTERN_PER_SCALAR for v in self._nodes)
-        arithmetic = n * sum(v.size for v in self._nodes)
-        if EXPECTED_USES * arithmetic < search:
+        gain = min(self._work_stacked, self._work_unrolled) * (1 - FEW_COLOURS / self._x.size)
+        if EXPECTED_USES * (gain - len(self._nodes) * OVERHEAD) < search:
             return False
-        return self._colouring is not None and 2 * self._colouring.size <= n
+        return self._colouring is not None and 2 * self._colouring.size <= self._x.size
+
+    @cached_property
+    def _work_stacked(self) -> float:
+        """With all unit directions in one stack, each operation handles n times its entries."""
+        return sum(OVERHEAD + self._x.size * v.size for v in self._nodes)
+
+    @cached_property
+    def _work_unrolled(self) -> float:
+        """With code of its own for each column, a variable skips the nodes that it does not reach.
+
+        That suits a curve fit, whose few parameters each enter a small part of the model.
+        """
+        if self._x.size > MOST_UNROLLED:
+            return inf
+        picked = {self._x: np.arange(self._x.size)}  # for the nodes that are parts of x
+        reach = {self._x: set(range(self._x.size))}
+        work = 0.0
+        for v in self._nodes:
+            if v.op in ("index", "reshape") and v.args[0] in picked:
+                picked[v] = compute(v.op, [picked[v.args[0]]], v.params)
+                reach[v] = set(picked[v].ravel().tolist())
+                continue
+            reach[v] = set().union(*[reach[a] for a in v.args if a in reach])
+            if v.op != "add":
+                work += len(reach[v]) * (OVERHEAD + v.size)
+        return work
+
+    @cached_property
+    def _unrolled(self) -> Node | None:
+        """The transposed matrix as one node, if that is the better way to a dense matrix."""
+        if self._work_unrolled >= self._work_stacked:
+            return None
+        return lift([forward(self._y, self._x, constant(e)) for e in np.eye(self._x.size)])
+
+    @cached_property
+    def _unrolled_program(self) -> Program:
+        assert self._unrolled is not None
+        return Program(self._trace, "columns", self._inputs, [self._value, self._unrolled])
 
     def cost(self) -> float:
         """That of one matrix, in the form that is cheaper."""
         colouring = self._colouring if self._colouring_pays else None
+        if colouring is None and self._unrolled is not None:
+            return cost(ancestors([self._unrolled]))
         count = colouring.size if colouring else self._x.size
         k = self._block(count)
         p, products = self._sweep(k)
@@ -86,10 +130,13 @@ class Jacobian:
 
     def _by_columns(self, inputs: Sequence[Array]) -> tuple[Any, Array]:
         n = self._x.size
-        blocks = list(self._products(inputs, n, lambda first, k: np.eye(k, n, first)))
-        columns = [products for _, _, products in blocks]
-        J = (np.concatenate(columns)[:n] if len(columns) > 1 else columns[0]).T
-        return blocks[0][1], (J + J.T) / 2 if self._symmetric else J
+        if self._unrolled is not None:
+            value, columns = self._unrolled_program(*inputs)
+        else:
+            blocks = self._products(inputs, n, lambda first, k: np.eye(k, n, first))
+            _, (value, *_), parts = zip(*blocks, strict=True)
+            columns = np.concatenate(parts)[:n] if len(parts) > 1 else parts[0]
+        return value, (columns + columns.T) / 2 if self._symmetric else columns.T
 
     def _by_colours(self, inputs: Sequence[Array], colouring: Colouring) -> tuple[Any, csr_array]:
         pattern, colours, wanted, rows = colouring

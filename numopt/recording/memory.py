@@ -38,8 +38,7 @@ class Memory:
             parts = list(self._parts.items())
             if not self._written.all():
                 rest = graph.apply("where", self._written, 0.0, self._base)
-                if rest.table is not None or np.any(rest.value):
-                    parts.insert(0, (graph.whole(rest.shape), rest))
+                parts.insert(0, (graph.whole(rest.shape), rest))
             self._base = graph.scatter(self._base.shape, parts)
             self._parts, self._written = {}, None
         return self._base
@@ -54,23 +53,14 @@ class Memory:
     def read_view(self, view: Array) -> Node:
         return graph.gather(graph.ravel(self.contents()), lift(self._positions(view)))
 
-    def write(self, view: Array, key: Any, value: Node) -> None:
-        """Note `view[key] = value`, before it is done to the array itself."""
-        if self.array.dtype.kind == "f":
-            value = graph.as_float(graph.real(value))
-        elif value.kind != "c":
-            value = value + 0j
+    def write_block(self, where: Index, value: Node) -> None:
+        """Note `array[where] = value`, before it is done to the array itself."""
+        value = _fitted(graph.as_kind(value, self.array.dtype.kind), len(graph.shape_of(where)))
         self.version += 1
-        where = graph.basic_index(key, view.shape) if view is self.array else None
-        if where is None:
-            self._write_anywhere(self._positions(view)[key], value)
-        elif where == graph.whole(view.shape):
-            self._base = graph.broadcast(_fitted(value, view.ndim), view.shape)
+        if where == graph.whole(self.array.shape):
+            self._base = graph.broadcast(value, self.array.shape)
             self._parts, self._written = {}, None
-        else:
-            self._write_block(where, _fitted(value, len(graph.shape_of(where))))
-
-    def _write_block(self, where: Index, value: Node) -> None:
+            return
         slices = as_slices(where)
         overlaps = self._parts and where not in self._parts and self._written[slices].any()
         if self._base is None or overlaps:
@@ -80,17 +70,19 @@ class Memory:
         self._written[slices] = True
         self._parts[where] = value
 
-    def _write_anywhere(self, positions: Array, value: Node) -> None:
-        shape, size = self.array.shape, self.array.size
+    def write(self, view: Array, key: Any, value: Node) -> None:
+        """Note `view[key] = value`, for any view and any subscript."""
+        shape, positions = self.array.shape, self._positions(view)[key]
         if not np.ndim(positions):
-            where = tuple(map(int, np.unravel_index(positions, shape)))
-            self._write_block(where, _fitted(value, 0))
-            return
-        # The same write, done to the numbers of the entries, shows which value ends up where.
-        sources = np.full(size, -1)
-        sources[positions] = graph.positions_in(value.shape)
-        new = graph.gather(graph.ravel(value), lift(np.maximum(sources, 0).reshape(shape)))
-        self._base = graph.apply("where", (sources >= 0).reshape(shape), new, self.contents())
+            self.write_block(tuple(map(int, np.unravel_index(positions, shape))), value)
+        elif positions.size:
+            # The same write, done with the numbers of the entries, shows which ends up where.
+            sources = np.full(self.array.size, -1)
+            sources[positions] = graph.positions_in(value.shape)
+            sources = sources.reshape(shape)
+            new = graph.gather(graph.ravel(value), lift(np.maximum(sources, 0)))
+            merged = graph.apply("where", sources >= 0, new, self.contents())
+            self.write_block(graph.whole(shape), merged)
 
     def _positions(self, view: Array) -> Array:
         """Where each entry of a view lies in the flattened array."""

@@ -114,7 +114,7 @@ class Source:
     def compile(self) -> Callable[..., Any]:
         names: dict[str, Any] = NAMES | self.constants
         exec(compile(self.text, "<recording>", "exec"), names)
-        return names[self.name]
+        return names.pop(self.name)  # Left there, it would be in a cycle with its constants.
 
     def _line(self, text: str) -> None:
         self._lines.append(self._indent + text)
@@ -160,6 +160,8 @@ class Source:
         disjoint = len({tuple(i if type(i) is range else 0 for i in w) for w in indices}) == 1
         for k, (where, part) in enumerate(zip(indices, v.args, strict=True)):
             sign = "=" if disjoint or k == 0 else "+="
+            if sign == "+=" and part.op == "negative" and self._text.get(part, "")[:2] == "(-":
+                sign, part = "-=", part.args[0]
             self._line(f"{name}[{_subscript(where, v.shape)}] {sign} {_bare(self._operand(part))}")
 
     def _expression(self, v: Node) -> str | None:

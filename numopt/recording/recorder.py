@@ -13,9 +13,10 @@ from numopt.recording.memory import Memory
 from numopt.recording.program import interpret
 from numopt.recording.rebinding import Rebinder
 from numopt.recording.recording import Recording
-from numopt.recording.stand_in import ArrayStandIn, result_of, unwrap
+from numopt.recording.stand_in import ArrayStandIn
 from numopt.recording.sweeps import dependents
 from numopt.recording.tape import Tape, is_users
+from numopt.recording.wrappers import as_node, unwrap
 
 # Recording an operation and generating its derivatives take as long as doing it a few hundred
 # times. That pays only up to some size, which grows with the n calls of a gradient by differences.
@@ -44,9 +45,9 @@ def record(
         Further arguments of f.
     verify : bool, optional
         Some things that f may do are usually harmless but could hide a dependence on x: it may
-        use a random generator, print x, write to an outside array or find two numbers equal. Then
-        f is called once more, close to `x0`, and must agree with the recording there. A caller
-        that makes such checks itself can pass False.
+        use a random generator, print x, write to an outside array, find two numbers equal or
+        catch exceptions. Then f is called once more, close to `x0`, and must agree with the
+        recording there. A caller that makes such checks itself can pass False.
 
     Returns
     -------
@@ -56,9 +57,8 @@ def record(
     ------
     NotRecordable
         If f does something that has no recorded derivative. The message names the operation and
-        the line. f has run to its end all the same, and the exception's `value` is its result. If
-        f raises an exception for a stand-in, it is called again with a real array, and an
-        exception from that call passes.
+        the line. f has run to its end all the same. If f raises an exception for a stand-in, it is
+        called again with a real array, and an exception from that call passes.
 
     Examples
     --------
@@ -69,22 +69,21 @@ def record(
     array([[11.,  6.],
            [ 6.,  2.]])
     """
-    if hasattr(x0, "__array_namespace__") or hasattr(x0, "__cuda_array_interface__"):  # noqa: SIM102
-        if namespace(x0) is not np:
-            raise NotRecordable("cannot record a function of arrays other than NumPy's")
+    if hasattr(x0, "__dlpack__") and namespace(x0) is not np:
+        raise NotRecordable("cannot record a function of arrays other than NumPy's")
     x0 = np.array(x0, dtype=float)
     if x0.ndim != 1 or not x0.size:
         raise ValueError(f"x0 must be a vector with at least one entry, not of shape {x0.shape}")
 
-    tape = Tape(min(OPERATIONS + OPERATIONS_PER_VARIABLE * x0.size, MOST_OPERATIONS))
     x = graph.variable("x", x0.shape)
+    tape = Tape(x, min(OPERATIONS + OPERATIONS_PER_VARIABLE * x0.size, MOST_OPERATIONS))
+    outcome = None
     try:
-        value, y = _run(f, x, x0, args, tape)
+        outcome = _run(f, x0, args, tape)
     except Exception as error:
         tape.failure = tape.failure or _describe(error)
-        value = y = None
-    if y is None and value is None:
-        value = f(x0.copy(), *args)
+    # The second call is outside the handler, so that an error of f's own comes with no other.
+    value, y = outcome or (f(x0.copy(), *args), None)
     try:
         if y is None:
             raise NotRecordable(tape.failure)
@@ -94,21 +93,21 @@ def record(
         if verify and tape.doubt:
             _check_nearby(recording, lambda x: f(x, *args), x0, tape.doubt)
     except NotRecordable as refusal:
-        refusal.value = value
+        refusal.value = None if outcome and tape.doubt else value
         raise
     return recording
 
 
 def _run(
-    f: Callable[..., Any], x: graph.Node, x0: Array, args: tuple[Any, ...], tape: Tape
+    f: Callable[..., Any], x0: Array, args: tuple[Any, ...], tape: Tape
 ) -> tuple[Any, graph.Node | None]:
     """The real result of the call, and its node unless the recording failed."""
     rebinder, point = Rebinder(tape), x0.copy()
     try:
-        stand_in = ArrayStandIn(tape, point, x, Memory(point, x))
+        stand_in = ArrayStandIn(tape, point, None, Memory(point, tape.x))
         result = rebinder.rebind(f)(stand_in, *map(rebinder.rebind, args))
         try:
-            y = result_of(result, tape) if tape.open else None
+            y = as_node(result, tape) if tape.open else None
         except (TypeError, ValueError):
             tape.failure, y = f"cannot record {_name(f)}, whose result is not an array", None
         return unwrap(result, []), y

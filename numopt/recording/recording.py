@@ -45,6 +45,11 @@ class Recording:
         self._programs: dict[Any, Program] = {}
         self._hessians: dict[bool, Jacobian] = {}
 
+    def __del__(self) -> None:
+        # The nodes and their table form a cycle, in which copies of large data would linger.
+        if self._x.table is not None:
+            self._x.table.clear()
+
     def __repr__(self) -> str:
         operations = len(ancestors([self._y])) - 1
         return f"<Recording of {operations} operations on {self.n} variables>"

@@ -13,7 +13,7 @@ import numpy as np
 
 from numopt.recording import graph
 from numopt.recording.graph import Node, apply, broadcast, reduce, reshape, sum_to, whole
-from numopt.recording.primitives import Shape
+from numopt.recording.primitives import Shape, times
 
 Partial = Callable[..., Any] | None
 
@@ -78,8 +78,8 @@ PARTIALS: dict[str, tuple[Partial, ...]] = {
 }
 
 # These are constant between their jumps, so nothing passes through them.
-STEPS = graph.TESTS | {"sign", "floor", "ceil", "trunc", "floor_divide", "heaviside", "as_int"}
-STEPS |= {"bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
+STEPS = graph.TESTS | {"sign", "floor", "ceil", "trunc", "rint", "floor_divide", "heaviside"}
+STEPS |= {"as_int", "bitwise_and", "bitwise_or", "bitwise_xor", "invert"}
 
 
 class Rule(NamedTuple):
@@ -110,9 +110,31 @@ def partial(y: Node, i: int) -> Any:
     return formula(*y.args, y)
 
 
+def _product(a: Node, b: Any) -> Node:
+    """a times b, with constant factors multiplied first, as they often cancel."""
+    b = graph.lift(b)
+    if b.literal == "1":
+        return a
+    if a.table is None and b.table is None:  # No careful program could mend a NaN made here.
+        with np.errstate(all="ignore"):
+            product = graph.constant(times(graph.unbroadcast(a).value, b.value))
+        return broadcast(product, np.broadcast_shapes(a.shape, b.shape))
+    if graph.unbroadcast(a).literal and b.op == "multiply" and b.args[0].literal:
+        return (a * b.args[0]) * b.args[1]
+    return a * b
+
+
+def _chain(d: Node, factor: Any) -> Node:
+    """d times a factor, as d₀ (f₁ f₂) in place of (d₀ f₁) f₂: one product for each direction."""
+    inner, factor = graph.unbroadcast(d), graph.lift(factor)
+    if inner.op == "multiply" and inner.args[1].kind != "b" and factor.literal != "1":
+        return broadcast(inner.args[0] * _product(inner.args[1], factor), d.shape)
+    return _product(d, factor)
+
+
 ELEMENTWISE = Rule(
-    lambda y, i, d: _stretched(y, i, d) * partial(y, i),
-    lambda y, i, bar: sum_to(bar * partial(y, i), y.args[i].shape),
+    lambda y, i, d: _chain(_stretched(y, i, d), partial(y, i)),
+    lambda y, i, bar: sum_to(_product(bar, partial(y, i)), y.args[i].shape),
 )
 
 

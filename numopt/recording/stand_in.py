@@ -6,66 +6,64 @@ NumPy's own results, errors and views, and is then translated into nodes. It is 
 ends the recording.
 """
 
+import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
 from copy import copy
+from dis import get_instructions
 from functools import partial
+from inspect import isroutine
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
 
 from numopt.backend import Array
 from numopt.recording import graph
+from numopt.recording.composites import COMPOSITES
 from numopt.recording.graph import Node, lift
 from numopt.recording.memory import Memory
+from numopt.recording.primitives import Index
 from numopt.recording.tape import Tape, cannot_record
 from numopt.recording.translations import TRANSLATIONS, Pinned, describe, translation_of
+from numopt.recording.wrappers import (
+    PLAIN,
+    Traced,
+    as_node,
+    escape,
+    node_of,
+    plain_subscript,
+    symbolic,
+    traced_in,
+    unwrap,
+    varies,
+)
 
 NUMBERS = (float, int, complex, np.number, np.bool_)
-_PLAIN = frozenset([float, int, bool, str, np.float64, np.ndarray, slice, type(None)])
 _METADATA = frozenset(
     ["shape", "ndim", "size", "dtype", "itemsize", "nbytes", "strides", "flags", "device"]
     + ["index", "name", "setflags"]
 )
-_SERIES_METHODS = frozenset(["sum", "mean", "abs", "dot", "copy", "to_numpy", "values", "astype"])
+_SERIES_METHODS = frozenset(
+    ["sum", "mean", "abs", "dot", "copy", "to_numpy", "values", "astype", "pow"]
+)
 _READ_NO_VALUES = frozenset(
     f"numpy.{name}"
     for name in ["zeros_like", "ones_like", "empty_like", "shape", "ndim", "size", "isscalar"]
     + ["iterable", "iscomplexobj", "isrealobj", "result_type", "triu_indices_from"]
     + ["tril_indices_from", "diag_indices_from"]
 )
+_PERCENT = [(i.opcode, i.arg) for i in get_instructions(lambda a, b: a % b) if i.argrepr == "%"]
 # What a translation raises for arguments that it does not cover.
 _UNCOVERED = (TypeError, ValueError, IndexError, KeyError, AttributeError, NotImplementedError)
 
 
-class Wrapper:
-    """Something that stands for `_real` during a recording."""
-
-    __slots__ = ("_real", "_tape")
-    _real: Any
-    _tape: Tape
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """With this, `isinstance` sends the function down the same path as a real call."""
-        return self._real.__class__
-
-    def __reduce_ex__(self, protocol: Any) -> Any:
-        return copy, (self._real,)
-
-
-class StandIn(Wrapper):
+class StandIn(Traced):
     """A number. `ArrayStandIn` adds what only arrays can do."""
 
-    __slots__ = ("_memory", "_node", "_version")
+    __slots__ = ()
     __pandas_priority__ = 5000  # so that a column leaves its arithmetic with a stand-in to us
-
-    def __init__(self, tape: Tape, real: Any, node: Any, memory: Any = None) -> None:
-        self._tape = tape
-        self._real = real
-        self._node = node
-        self._memory = memory
-        self._version = 0 if memory is None else memory.version
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
@@ -85,25 +83,25 @@ class StandIn(Wrapper):
         key = f"numpy.ndarray.{name}"
         if _is_column(self._real) and name not in _SERIES_METHODS:
             key = f"pandas.Series.{name}"
-        if callable(attribute):
+        if isroutine(attribute):
             return partial(_call_method, self, name, key)
         if key in TRANSLATIONS:
             return call(tape, operator.attrgetter(name), (self,), {}, key)
-        _escape(self, f"the attribute {name}")
+        escape(self, f"the attribute {name}")
         return attribute
 
     # The ways out
 
     def __bool__(self) -> bool:
         truth = bool(self._real)
-        if _varies(self):
+        if varies(self):
             node = graph.reshape(node_of(self), ())
             self._tape.guard(node if node.kind == "b" else graph.apply("not_equal", node, 0), truth)
         return truth
 
     def __int__(self) -> int:
         whole = int(self._real)
-        if _varies(self):
+        if varies(self):
             self._tape.guard(graph.apply("trunc", graph.reshape(node_of(self), ())), whole)
         return whole
 
@@ -112,19 +110,22 @@ class StandIn(Wrapper):
         return int(self)
 
     def __float__(self) -> float:
-        return float(_escape(self, "a conversion to float"))
+        caller = sys._getframe(1)
+        if tuple(caller.f_code.co_code[caller.f_lasti : caller.f_lasti + 2]) in _PERCENT:
+            return float(_printed(self))  # as in `"%g" % value`
+        return float(escape(self, "a conversion to float"))
 
     def __complex__(self) -> complex:
-        return complex(_escape(self, "a conversion to complex"))
+        return complex(escape(self, "a conversion to complex"))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(_escape(self, "a conversion to a plain array"), dtype, copy=copy)
+        return np.array(escape(self, "a conversion to a plain array"), dtype, copy=copy)
 
     def __hash__(self) -> int:
-        return hash(_escape(self, "a look-up by value, as in a cache"))
+        return hash(escape(self, "a look-up by value, as in a cache"))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return copy, (_escape(self, "pickling"),)
+        return copy, (escape(self, "pickling"),)
 
     def __round__(self, digits: int | None = None) -> Any:
         return call(self._tape, round, (self, digits), {}, "numpy.round")
@@ -167,39 +168,45 @@ class ArrayStandIn(StandIn):
         tape = self._tape
         if type(key) is StandIn or type(key) is ArrayStandIn:
             tape = _open_tape([key], tape)
-            if tape.open and _varies(key) and node_of(key).kind == "i":
+            if tape.open and varies(key) and node_of(key).kind == "i":
                 return call(tape, operator.getitem, (self, key), {}, "numpy.ndarray.rows")
-        key = _pinned(key)
-        result = self._real[key]
-        if not _varies(self):
-            return _wrap_constant(self._tape, result, [self])
+        key = plain_subscript(key)
+        result, tape, where = self._real[key], self._tape, _block(self, key)
+        if where is not None and type(result) is np.ndarray and tape.open:
+            return ArrayStandIn(tape, result, None, self._memory, where)
+        if not varies(self):
+            return _wrap_constant(tape, result, [self])
         if _is_column(self._real) and np.asarray(key).dtype != bool:
             tape.fail("indexing a pandas column by label")
             return result
-        where = graph.basic_index(key, self._real.shape)
-        if where is not None and self._real is self._memory.array:
-            node = self._memory.read(where)
-        else:
-            node = node_of(self)[key]
         tape.count()
+        node = node_of(self)[key] if where is None else self._memory.read(where)
         return _wrap(tape, result, node, [self])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if type(key) is ArrayStandIn and _varies(key) and _selects_for_scalar(self, key, value):
+        if type(key) is ArrayStandIn and varies(key) and _selects_for_scalar(self, key, value):
             key, value = ..., call(self._tape, np.where, (key, value, self), {})
-        key, found = _pinned(key), [self]
+        key, found = plain_subscript(key), [self]
         real_value = unwrap(value, found)  # type: ignore[arg-type]
-        if self._tape.open and any(map(_varies, found)):
+        if self._tape.open and any(map(varies, found)):
             self._real[key]  # A bad index raises before anything is noted.
             _note_write(self, key, value)
         elif not self._tape.open:
             for stand_in in found:
-                _escape(stand_in, "a write to an array that an earlier call kept")
+                escape(stand_in, "a write to an array that an earlier call kept")
         self._real[key] = real_value
 
 
+def _block(array: ArrayStandIn, key: Any) -> Index | None:
+    """Where `array[key]` lies in the array's memory, if it is a block of that."""
+    if array._where is None and array._real is not array._memory.array:
+        return None
+    where = graph.basic_index(key, array._real.shape)
+    return where if where is None or array._where is None else graph.within(array._where, where)
+
+
 def _call_method(self: StandIn, name: str, key: str, /, *args: Any, **kwargs: Any) -> Any:
-    if name == "tolist" and _varies(self):
+    if name == "tolist" and varies(self):
         return [row.tolist() for row in self] if self.ndim else self.item()  # type: ignore[attr-defined]
 
     def method(real: Any, *args: Any, **kwargs: Any) -> Any:
@@ -225,10 +232,11 @@ def _binary(function: Callable[..., Any], op: str, reflected: bool) -> Callable[
             else:
                 node = None
             if node is not None:
-                tape.count()
                 if reflected:
-                    return _wrap(tape, function(real, self._real), translate(node, self._node), ())
-                return _wrap(tape, function(self._real, real), translate(self._node, node), ())
+                    result = _run(tape, function, real, self._real)
+                    return _wrap(tape, result, translate(node, self._node), ())
+                result = _run(tape, function, self._real, real)
+                return _wrap(tape, result, translate(self._node, node), ())
         args = (other, self) if reflected else (self, other)
         return call(_open_tape(args, tape), function, args, {}, key)
 
@@ -237,15 +245,16 @@ def _binary(function: Callable[..., Any], op: str, reflected: bool) -> Callable[
 
 def _in_place(function: Callable[..., Any], op: str) -> Callable[..., Any]:
     def method(self: ArrayStandIn, other: Any) -> Any:
-        found: list[StandIn] = [self]
+        found: list[Traced] = [self]
         real = unwrap(other, found)
-        if not any(map(_varies, found)):
+        if not any(map(varies, found)):
             getattr(operator, f"i{function.__name__.rstrip('_')}")(self._real, real)
             return self
-        result = call(_open_tape(found, self._tape), function, (self, other), {}, f"numpy.{op}")
-        if not self._tape.open or _is_column(self._real):
+        tape = _open_tape(found, self._tape)
+        result = call(tape, function, (self, other), {}, f"numpy.{op}")
+        if _is_column(self._real):
             return result
-        return _store(self, result)
+        return _store(self if self._tape is tape else outside_array(tape, self._real), result)
 
     return method
 
@@ -296,16 +305,18 @@ def call(
     tape: Tape, function: Callable[..., Any], args: Any, kwargs: Any, key: str | None = None
 ) -> Any:
     """Call a library's function on the real values, and record it if they depend on x."""
-    found: list[StandIn] = []
-    real_args = [a if type(a) in _PLAIN else unwrap(a, found) for a in args]
+    if args and type(args[0]) is GeneratorType and function in (math.fsum, np.fromiter):
+        args = (list(args[0]), *args[1:])
+    found: list[Traced] = []
+    real_args = [a if type(a) in PLAIN else unwrap(a, found) for a in args]
     real_kwargs = unwrap(kwargs, found) if kwargs else kwargs
     varying = False
     for stand_in in found:
         if stand_in._tape is not tape:
-            _escape(stand_in, "a recording inside another")
-        elif _varies(stand_in):
+            escape(stand_in, "a recording inside another")
+        elif varies(stand_in):
             varying = True
-    if not varying:
+    if not varying and not (function is np.piecewise and tape.open):
         return _wrap_constant(tape, function(*real_args, **real_kwargs), found)
 
     if type(function) is np.ufunc and len(args) > function.nin:
@@ -315,11 +326,10 @@ def call(
     key, translate = (key, TRANSLATIONS.get(key)) if key else translation_of(function)
     if key in _READ_NO_VALUES:
         return _wrap_constant(tape, function(*real_args, **real_kwargs), [])
-    if key in _WRITERS:
-        return _WRITERS[key](*(_adopt(tape, args[0]), *args[1:]), **kwargs)
+    if key in COMPOSITES:
+        return COMPOSITES[key](*(_adopt(tape, args[0]), *args[1:]), **kwargs)
 
-    result = function(*real_args, **real_kwargs)
-    tape.count()
+    result = _run(tape, function, *real_args, **real_kwargs)
     try:
         if translate is None:
             raise NotImplementedError
@@ -328,8 +338,8 @@ def call(
             raise NotImplementedError
         if key.endswith((".sum", ".mean")) and _is_column(real_args[0]) and real_args[0].hasnans:
             args = [args[0][real_args[0].notna().to_numpy()], *args[1:]]  # as pandas does
-        options = {name: _symbolic(value, tape) for name, value in kwargs.items()}
-        nodes = translate(*[_symbolic(a, tape) for a in args], **options)
+        options = {name: symbolic(value, tape) for name, value in kwargs.items()}
+        nodes = translate(*[symbolic(a, tape) for a in args], **options)
         if type(nodes) is not Pinned:
             return _wrap(tape, result, nodes, found)
         tape.guard(nodes.node, real_args[0] != 0)
@@ -337,63 +347,26 @@ def call(
         if _is_fresh_number(result, found) and key.startswith("numpy."):
             # This ends the recording only if it reaches the result, and not if it is just logged.
             reason = (cannot_record(describe(key, translate)),)
-            shape, table = np.shape(result), node_of(next(filter(_varies, found))).table
-            return _wrap(tape, result, Node("unknown", (), reason, shape, "f", table), ())
+            unknown = Node("unknown", (), reason, np.shape(result), "f", tape.x.table)
+            return _wrap(tape, result, unknown, ())
         tape.fail(describe(key, translate))
     return result
 
 
-def unwrap(value: Any, found: list[StandIn]) -> Any:
-    """`value` with the real things in place of wrappers. A container without any is not copied."""
-    kind = type(value)
-    if kind is StandIn or kind is ArrayStandIn:
-        found.append(value)
-        return value._real
-    if kind is list or kind is tuple:
-        items = [item if type(item) in _PLAIN else unwrap(item, found) for item in value]
-        return value if all(map(operator.is_, items, value)) else kind(items)
-    if kind is dict:
-        entries = {key: unwrap(item, found) for key, item in value.items()}
-        return value if all(map(operator.is_, entries.values(), value.values())) else entries
-    return unwrap(value._real, found) if issubclass(kind, Wrapper) else value
-
-
-def _symbolic(value: Any, tape: Tape) -> Any:
-    """`value` with nodes in place of the stand-ins that depend on x."""
-    kind = type(value)
-    if kind is StandIn or kind is ArrayStandIn:
-        return node_of(value) if value._tape is tape and _varies(value) else value._real
-    if kind is list or kind is tuple:
-        return kind([_symbolic(item, tape) for item in value])
-    return _symbolic(value._real, tape) if issubclass(kind, Wrapper) else value
-
-
-def result_of(value: Any, tape: Tape) -> Node:
-    return lift(_symbolic(value, tape))
-
-
-def node_of(stand_in: StandIn) -> Node:
-    memory = stand_in._memory
-    if memory is None:
-        return stand_in._node
-    if stand_in._real is memory.array:
-        return memory.contents()
-    if stand_in._version != memory.version:
-        stand_in._node, stand_in._version = memory.read_view(stand_in._real), memory.version
-    return stand_in._node
-
-
-def _varies(stand_in: StandIn) -> bool:
-    return stand_in._tape.open and (stand_in._memory is None or stand_in._memory.varies)
+def _run(tape: Tape, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    tape.count()
+    try:
+        return function(*args, **kwargs)
+    except Exception as error:  # If the user's code catches it, that is a branch with no guard.
+        tape.fail(f"a path that depends on a {type(error).__name__}")
+        raise
 
 
 def _open_tape(operands: Any, default: Tape) -> Tape:
     """Stand-ins that an earlier call kept are constants in the call that is being recorded."""
     if default.open:
         return default
-    found: list[StandIn] = []
-    unwrap(list(operands), found)
-    return next((stand_in._tape for stand_in in found if stand_in._tape.open), default)
+    return next((s._tape for s in traced_in(list(operands)) if s._tape.open), default)
 
 
 def _wrap(tape: Tape, result: Any, node: Any, operands: Any) -> Any:
@@ -412,6 +385,7 @@ def _wrap(tape: Tape, result: Any, node: Any, operands: Any) -> Any:
         return result
     if kind is not np.ndarray and not isinstance(result, NUMBERS) and not _is_column(result):
         raise TypeError("the result is no plain array")
+    node = graph.as_kind(node, np.asarray(result).dtype.kind)
     if isinstance(result, NUMBERS):
         return result if node.table is None else StandIn(tape, result, node)
     viewed = _viewed(result, operands)
@@ -420,13 +394,13 @@ def _wrap(tape: Tape, result: Any, node: Any, operands: Any) -> Any:
     return viewed if viewed._real is result else ArrayStandIn(tape, result, node, viewed._memory)
 
 
-def _wrap_constant(tape: Tape, result: Any, operands: list[StandIn]) -> Any:
+def _wrap_constant(tape: Tape, result: Any, operands: list[Traced]) -> Any:
     """An array that does not depend on x gets a stand-in too, as x may yet be written to it."""
     if not tape.open or result is None or isinstance(result, NUMBERS):
         return result
     if type(result) is not np.ndarray:  # It may hold views, which no stand-in watches.
         for operand in operands:
-            _escape(operand, "this call")
+            escape(operand, "this call")
         return result
     if result.dtype.kind not in "fciu":
         return result
@@ -435,9 +409,7 @@ def _wrap_constant(tape: Tape, result: Any, operands: list[StandIn]) -> Any:
         return ArrayStandIn(tape, result, None, Memory(result, None, result.base is None))
     if viewed._real is result:
         return viewed
-    view = ArrayStandIn(tape, result, None, viewed._memory)
-    view._version = -1
-    return view
+    return ArrayStandIn(tape, result, None, viewed._memory)
 
 
 def outside_array(tape: Tape, array: Array) -> ArrayStandIn:
@@ -445,7 +417,7 @@ def outside_array(tape: Tape, array: Array) -> ArrayStandIn:
     return ArrayStandIn(tape, array, None, Memory(array, None, private=False))
 
 
-def _viewed(result: Any, operands: Any) -> StandIn | None:
+def _viewed(result: Any, operands: Any) -> Traced | None:
     """The operand whose memory the result shares."""
     if type(result) is not np.ndarray:
         return None
@@ -458,7 +430,7 @@ def _viewed(result: Any, operands: Any) -> StandIn | None:
     return None
 
 
-def _is_fresh_number(result: Any, operands: list[StandIn]) -> bool:
+def _is_fresh_number(result: Any, operands: list[Traced]) -> bool:
     numeric = type(result) is np.ndarray and result.dtype.kind in "biufc"
     return _viewed(result, operands) is None if numeric else isinstance(result, float | np.number)
 
@@ -469,40 +441,14 @@ def _is_column(value: Any) -> bool:
 
 def _columns_agree(args: list[Any]) -> bool:
     """pandas pairs entries by label, which is by position only where the labels are the same."""
-    labels = [a.index for a in args if type(a) not in _PLAIN and _is_column(a)]
+    labels = [a.index for a in args if type(a) not in PLAIN and _is_column(a)]
     return all(labels[0].equals(other) for other in labels[1:])
 
 
-# Values that leave the recording
-
-
-def _escape(stand_in: StandIn, how: str) -> Any:
-    """The real value, for code that the recording cannot follow."""
-    if _varies(stand_in) and (node := node_of(stand_in)).table is not None:
-        if node.kind in "bi":
-            stand_in._tape.guard(node, stand_in._real)
-        else:
-            stand_in._tape.fail(how)
-    elif stand_in._memory is not None:
-        stand_in._memory.private = False
-    return stand_in._real
-
-
 def _printed(stand_in: StandIn) -> Any:
-    if _varies(stand_in):
+    if varies(stand_in):
         stand_in._tape.suspect("numbers that pass through text")
     return stand_in._real
-
-
-def _pinned(key: Any) -> Any:
-    """A subscript as plain values, with guards on those that depend on x."""
-    if type(key) is int or type(key) is slice:
-        return key
-    found: list[StandIn] = []
-    key = unwrap(key, found)
-    for stand_in in found:
-        _escape(stand_in, "this index")
-    return key
 
 
 # Writes
@@ -511,12 +457,15 @@ def _pinned(key: Any) -> Any:
 def _note_write(target: ArrayStandIn, key: Any, value: Any) -> None:
     tape, real = target._tape, target._real
     try:
-        node = result_of(value, tape)
+        node = as_node(value, tape)
         if type(real) is not np.ndarray or real.dtype not in (float, complex):
             raise TypeError
         if not target._memory.private:
             tape.suspect("a write to an array that exists outside the function")
-        target._memory.write(real, key, node)
+        if (where := _block(target, key)) is not None:
+            target._memory.write_block(where, node)
+        else:
+            target._memory.write(real, key, node)
         tape.count()
     except _UNCOVERED:
         tape.fail(f"a write to this {type(real).__name__} of {real.dtype}")
@@ -528,7 +477,8 @@ def _selects_for_scalar(target: ArrayStandIn, mask: ArrayStandIn, value: Any) ->
 
 
 def _adopt(tape: Tape, target: Any) -> Any:
-    return outside_array(tape, target) if type(target) is np.ndarray else target
+    """A stand-in for an array that is about to be written to."""
+    return target if type(target) is ArrayStandIn else outside_array(tape, np.asarray(target))
 
 
 def _store(target: Any, result: Any) -> Any:
@@ -552,25 +502,3 @@ def _call_into(tape: Tape, function: Any, args: Any, kwargs: Any, key: str | Non
     with np.errstate(all="ignore"):
         result = call(tape, function, args, options, key)
     return _store(target, call(tape, np.where, (mask, result, target), {}))
-
-
-def _fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
-    if wrap or np.size(val) not in (1, min(a.shape)):
-        a._tape.fail("numpy.fill_diagonal with these arguments")
-        return np.fill_diagonal(a, val, wrap)
-    a[(np.arange(min(a.shape)),) * a.ndim] = val
-    return None
-
-
-def _add_at(a: Any, indices: Any, b: Any) -> None:
-    positions = graph.positions_in(a.shape)[_pinned(indices)]
-    weights = np.broadcast_to(call(a._tape, np.asarray, (b,), {}), np.shape(positions))
-    a += np.bincount(np.ravel(positions), weights.ravel(), a.size).reshape(a.shape)
-
-
-_WRITERS: dict[str, Callable[..., Any]] = {
-    "numpy.fill_diagonal": _fill_diagonal,
-    "numpy.add.at": _add_at,
-    "numpy.ndarray.fill": lambda a, value: a.__setitem__(..., value),
-    "numpy.ndarray.sort": lambda a, *args, **kw: a.__setitem__(..., np.sort(a, *args, **kw)),
-}

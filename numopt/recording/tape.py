@@ -41,7 +41,8 @@ class Tape:
     A failure closes the tape and raises nothing, so that the user's call runs to its end.
     """
 
-    def __init__(self, limit: int) -> None:
+    def __init__(self, x: Node, limit: int) -> None:
+        self.x = x
         self.open = True
         self.limit = limit
         self.operations = 0
@@ -59,10 +60,10 @@ class Tape:
             self.open = False
             self.failure = cannot_record(operation)
 
-    def suspect(self, operation: str) -> None:
+    def suspect(self, operation: str, place: str | None = None) -> None:
         """Note something that is usually harmless, but through which x could escape unseen."""
         if self.open and self.doubt is None:
-            self.doubt = cannot_record(operation)
+            self.doubt = cannot_record(operation, place)
 
     def guard(self, node: Node, value: Any) -> None:
         """Python has seen this value, so the recording holds only where the node has it."""
@@ -76,5 +77,5 @@ class Tape:
             self.suspect("a branch that needs two numbers to be equal")
 
 
-def cannot_record(operation: str) -> str:
-    return f"cannot record {operation}, at {users_line()}"
+def cannot_record(operation: str, place: str | None = None) -> str:
+    return f"cannot record {operation}, at {place or users_line()}"

@@ -2,6 +2,7 @@
 
 from numopt.recording.translations import (  # noqa: F401
     arithmetic,
+    curves,
     linear_algebra,
     reductions,
     shapes,

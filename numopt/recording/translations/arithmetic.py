@@ -94,6 +94,13 @@ def sinc(x: Any) -> Node:
     return where(small, series, apply("sin", far) / far)
 
 
+@translates("numpy.round", "numpy.around")
+def rounded(a: Any, decimals: int | None = 0) -> Node:
+    # To some decimals, rounding mimics a smooth function, whose slope a derivative of 0 would hide.
+    require(not decimals)
+    return apply("rint", a)
+
+
 @translates("numpy.angle")
 def angle(z: Any, deg: bool = False) -> Node:
     z = lift(z)
@@ -114,6 +121,7 @@ add_all(
         "fmax": partial(_ignoring_nan, "maximum"),
         "fmin": partial(_ignoring_nan, "minimum"),
         "fmod": lambda a, b: a - apply("trunc", lift(a) / b) * b,
+        "modf": lambda a: (a - apply("trunc", a), apply("trunc", a)),
         "copysign": lambda a, b: absolute(a) * where(apply("signbit", b), -1.0, 1.0),
         "deg2rad": lambda a: lift(a) * (math.pi / 180),
         "radians": lambda a: lift(a) * (math.pi / 180),

@@ -10,7 +10,7 @@ from numopt.recording.translations.table import TRANSLATIONS, add_all
 AS_FUNCTIONS = ["sum", "mean", "prod", "max", "min", "std", "var", "cumsum", "cumprod", "trace"]
 AS_FUNCTIONS += ["all", "any", "argmax", "argmin", "argsort", "nonzero", "searchsorted", "clip"]
 AS_FUNCTIONS += ["ravel", "squeeze", "swapaxes", "repeat", "take", "diagonal", "copy", "astype"]
-AS_FUNCTIONS += ["dot", "real", "imag", "conjugate"]
+AS_FUNCTIONS += ["dot", "real", "imag", "conjugate", "round"]
 
 
 def _one_or_many(values: tuple[Any, ...]) -> Any:
@@ -34,7 +34,8 @@ def add_methods() -> None:
             "flatten": TRANSLATIONS["numpy.ravel"],
             "conj": TRANSLATIONS["numpy.conjugate"],
             "item": _item,
-            # These three belong to pandas' columns.
+            # These belong to pandas' columns.
+            "pow": TRANSLATIONS["numpy.power"],
             "abs": TRANSLATIONS["numpy.absolute"],
             "values": lift,
             "to_numpy": astype,

@@ -74,6 +74,23 @@ def var(a: Any, axis: Any = None, *, ddof: float = 0, keepdims: bool = False) ->
     return total(squares, axis, keepdims=keepdims) / (_count(a, axis) - ddof)
 
 
+@translates("numpy.cov")
+def cov(m: Any, y: Any = None, rowvar: bool = True, *, ddof: int = 1) -> Node:
+    tables = [lift(a) for a in (m, y) if a is not None]
+    rows = concatenate([a[None] if a.ndim == 1 else a if rowvar else a.mT for a in tables])
+    require(rows.kind != "c")
+    centred = rows - mean(rows, 1, keepdims=True)
+    C = centred @ centred.mT / (rows.shape[1] - ddof)
+    return C if C.size > 1 else C[0, 0]
+
+
+@translates("numpy.corrcoef")
+def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Node:
+    C = cov(x, y, rowvar)
+    deviations = apply("sqrt", C[np.diag_indices(C.shape[0])])
+    return C / deviations[:, None] / deviations
+
+
 @translates("numpy.prod")
 def prod(a: Any, axis: int | None = None, *, keepdims: bool = False) -> Node:
     """By halves, so that no derivative divides by a factor, which may be zero."""

@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from numopt.recording import graph
 from numopt.recording.graph import Node, apply, lift, whole
@@ -16,12 +17,10 @@ def astype(a: Any, dtype: Any = None, copy: Any = None, order: Any = None) -> No
     if dtype is None:
         return a
     dtype = np.dtype(dtype)
-    if dtype.kind == "b":
-        return apply("not_equal", a, 0)
-    if dtype.kind == "i":
-        return apply("as_int", a)
-    require(dtype in (float, complex))  # Lower precision would round the function into steps.
-    return graph.as_float(graph.real(a)) if dtype.kind == "f" else a + 0j
+    require(
+        dtype in (bool, int, np.int32, float, complex)
+    )  # Fewer digits would make f a staircase.
+    return graph.as_kind(a, dtype.kind)
 
 
 @translates("numpy.array", "numpy.asarray", "numpy.asanyarray", "numpy.asarray_chkfinite")
@@ -93,6 +92,8 @@ for _name in (
 for _name in ["fftshift", "ifftshift"]:
     _shift = partial(_rearranging, getattr(np.fft, _name))
     TRANSLATIONS[f"numpy.fft.{_name}"] = TRANSLATIONS[f"scipy.fft.{_name}"] = _shift
+TRANSLATIONS["scipy.linalg.toeplitz"] = lambda c: _rearranging(scipy.linalg.toeplitz, c)
+TRANSLATIONS["scipy.linalg.circulant"] = lambda c: _rearranging(scipy.linalg.circulant, c)
 TRANSLATIONS["numpy.lib.sliding_window_view"] = partial(
     _rearranging, np.lib.stride_tricks.sliding_window_view
 )
@@ -166,8 +167,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> N
     frame = np.pad(np.zeros(a.shape), pad_width, **options)
     starts = np.broadcast_to(pad_width, (a.ndim, 2))[:, 0].tolist()
     inside = tuple(range(start, start + n) for start, n in zip(starts, a.shape, strict=True))
-    parts = [(whole(frame.shape), lift(frame))] if frame.any() else []
-    return graph.scatter(frame.shape, [*parts, (inside, a)])
+    return graph.scatter(frame.shape, [(whole(frame.shape), lift(frame)), (inside, a)])
 
 
 @translates("numpy.linspace")
@@ -199,6 +199,7 @@ add_all(
     "numpy",
     {
         "float64": lambda a: astype(a, float),
+        "fromiter": lambda iter, dtype: astype(iter, dtype),
         "copy": lambda a, order=None: lift(a),
         "ascontiguousarray": lambda a, dtype=None: array(a, dtype, ndmin=1),
         "ravel": lambda a, order="C": reshape(a, -1, order),

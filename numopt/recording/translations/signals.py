@@ -1,4 +1,4 @@
-"""Differences, integrals, interpolation, polynomials, convolution and Fourier transforms."""
+"""Differences, integrals, convolution, Fourier transforms and distances."""
 
 from functools import partial
 from typing import Any
@@ -8,9 +8,8 @@ import scipy.sparse
 
 from numopt.recording import graph
 from numopt.recording.graph import Node, apply, lift
-from numopt.recording.translations.arithmetic import clip, where
-from numopt.recording.translations.reductions import along, cumsum, discrete, total
-from numopt.recording.translations.shapes import at_least, concatenate, items, pad
+from numopt.recording.translations.reductions import along, cumsum, total
+from numopt.recording.translations.shapes import at_least, concatenate, pad
 from numopt.recording.translations.table import TRANSLATIONS, add_all, require, translates
 
 MOST_PRODUCTS = 10_000_000  # in a convolution, whose program holds one number for each
@@ -65,30 +64,6 @@ def cumulative_trapezoid(
     areas = cumsum(_trapezoids(y, x, dx, axis), axis)
     start = graph.zeros(along(areas, axis, slice(1)).shape)
     return areas if initial is None else concatenate([start, areas], axis)
-
-
-@translates("numpy.interp")
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Node:
-    x, xp, fp = lift(x), lift(xp), lift(fp)
-    i = clip(discrete("searchsorted", "i", x.shape, xp, x, side="right") - 1, 0, xp.size - 2)
-    line = graph.gather(fp, i) + graph.gather(diff(fp) / diff(xp), i) * (x - graph.gather(xp, i))
-    left, right = fp[0] if left is None else left, fp[-1] if right is None else right
-    return where(x < xp[0], left, where(x > xp[-1], right, line))
-
-
-@translates("numpy.polyval")
-def polyval(p: Any, x: Any) -> Node:
-    x = lift(x)
-    y, *coefficients = items(p)
-    for coefficient in coefficients:
-        y = y * x + coefficient
-    return y if coefficients else graph.broadcast(y, x.shape)
-
-
-@translates("numpy.polynomial.polyval")
-def ascending_polyval(x: Any, c: Any) -> Node:
-    require(lift(c).ndim == 1)
-    return polyval(items(c)[::-1], x)
 
 
 @translates("numpy.convolve")

@@ -54,6 +54,8 @@ def translation_of(function: Any) -> tuple[str, Translation | None]:
         key = f"{_name_of_ufunc(owner)}.{name}"
     elif owner is not None and type(function) is not BuiltinFunctionType:
         return _translation_of_method(owner, name)
+    elif type(function).__module__.startswith("scipy.interpolate"):
+        return _translation_of_method(function, "__call__")
     else:
         module = getattr(function, "__module__", None) or type(function).__module__
         if module.startswith("scipy.spatial.distance"):

@@ -17,6 +17,7 @@ import scipy.sparse
 import scipy.spatial.distance
 from numpy.testing import assert_allclose
 from scipy import special, stats
+from scipy.interpolate import CubicSpline, interp1d
 
 from numopt import record
 from numopt.recording import graph, rules
@@ -31,6 +32,11 @@ FRAME = pd.DataFrame(RNG.standard_normal((N, N)), index=np.arange(N)[::-1])
 NAMES = {"np": np, "math": math, "cmath": cmath, "special": special, "stats": stats, "scipy": scipy}
 NAMES |= {"C": C, "T": T, "SPARSE": SPARSE, "OLD": scipy.sparse.csr_matrix(SPARSE), "FRAME": FRAME}
 NAMES |= {"GAPS": pd.Series(np.where(T > 0.5, np.nan, T)), "__name__": "cases"}
+NAMES |= {
+    "SPLINE": CubicSpline(T, T**4),
+    "LINE": interp1d(T, T**3, fill_value="extrapolate"),
+    "FILLED": interp1d(T, T**3, bounds_error=False, fill_value=(0, 1)),
+}
 
 # x has 12 entries between 0.1 and 0.9. M is 3 × 4, B is 2 × 2 × 3, and S is positive definite.
 SETUP = """
@@ -66,6 +72,7 @@ np.bincount([0, 2, 2, 1, 0, 0], weights=a * b) + np.subtract.outer(a, b)[0, :3]
 np.clip(x, 0.3, 0.7) * x.clip(max=x[0] + 0.01) + np.select([x < 0.3, x < 0.6], [x**2, x], 1)
 np.fmax(a, b) * np.fmin(a, b) + np.fmod(a, 0.25) + np.copysign(a, b - 0.5) + np.fabs(a - b)
 np.square(x) + np.reciprocal(x) + np.float_power(x, x) + np.sinc(x) + np.sinc(x / 100)
+np.modf(3 * x)[0] * np.round(3 * x) + round(9 * x[0]) + np.rint(5 * x)
 np.deg2rad(x) * np.degrees(x) + np.floor(5 * x) * x + np.sign(x - 0.5) + np.heaviside(x - 0.5, 0)
 ((x > 0.3) & ~(x > 0.6)) * x**2 + (x > 0.5).astype(float) + (10 * x).astype(int) * x
 (a @ b) * (M @ x[:4]) + x[:3] @ M @ M.T + C.dot(x[:4]) + np.dot(x[:3], C)[:3] + np.dot(2, x[:3])
@@ -89,6 +96,10 @@ np.gradient(M**2, 0.5)[0] * np.gradient(M)[1] + np.trapezoid(M, x[:4]).sum() + n
 scipy.integrate.cumulative_trapezoid(x**2, T, initial=0) * scipy.integrate.trapezoid(x, dx=0.1)
 np.interp(1.4 * x - 0.2, T, T**3) * np.interp(T + 0.03, np.cumsum(x) / 5, x**2)
 np.polyval(x[:4], b) + np.polyval([1, 2, 3], a) + np.polynomial.polynomial.polyval(T[:6], b)
+np.polynomial.chebyshev.chebval(a, b) * np.polynomial.legendre.legval(a, b) + np.vander(a, 3).T
+SPLINE(x) * LINE(2 * x) + FILLED(1.4 * x) * x
+np.cov(M) * np.corrcoef(M) + np.cov(a, b).sum() + scipy.linalg.toeplitz(x[:3]) * scipy.linalg.circulant(x[:3])
+np.piecewise(T, [T < x[0]], [lambda t: x[1] * t, lambda t: t ** x[2]]) + math.fsum(v**2 for v in x)
 np.convolve(x, a[:4], "same") + np.convolve(x**2, [1, 2, 3, 4], "same") + np.convolve(a, b)[3]
 np.correlate(x, a[:3]) + np.convolve([1, 2, 3], x, "valid") + scipy.signal.fftconvolve(x, T)[:10]
 abs(np.fft.fft(x)) + np.fft.ifft(np.fft.fft(x) ** 2).real + np.fft.fft(a, 12, norm="ortho").imag

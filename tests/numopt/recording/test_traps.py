@@ -75,6 +75,26 @@ def test_a_branch_for_one_exact_point_is_refused():
         record(lambda x: x[1] + (0.0 if x[0] == 0 else math.sin(x[0])), [0.0, 1.0])
 
 
+def test_a_path_through_an_exception_is_refused():
+    def singular(x):
+        try:
+            return np.linalg.inv(np.diag(x)).sum()
+        except np.linalg.LinAlgError:
+            return x @ x
+
+    def needs_a_buffer(x):
+        try:
+            return x @ x + memoryview(x)[0]
+        except TypeError:
+            return x @ x
+
+    assert_right(singular)
+    with pytest.raises(NotRecordable, match="LinAlgError"):
+        record(singular, [0.0, 1.0])
+    with pytest.raises(NotRecordable, match="catches"):
+        record(needs_a_buffer, X0)
+
+
 # Lost dependence
 
 
@@ -97,6 +117,8 @@ class Hidden:
         (lambda x: pickle.loads(pickle.dumps(x))[0], "pickling"),
         (lambda x: float(f"{x[0]:.17g}"), "text"),
         (lambda x: json.loads(str(x[0])), "text"),
+        (lambda x: float("%.17g" % x[0]), "text"),  # noqa: UP031
+        (lambda x: np.piecewise(T, [T > 0], [lambda t: t.mean() * x[0]])[1], "piecewise"),
         (lambda x: round(x[0], 3), "round"),
         (lambda x: x.astype(np.float32)[0], "astype"),
         (lambda x: x.view(np.int64)[0] * 1e-18, "view"),
@@ -117,7 +139,7 @@ def test_a_lost_dependence_is_refused_with_its_line(lose, named):
 
     with pytest.raises(NotRecordable, match=rf"{named}.*test_traps.py:\d+") as refusal:
         record(f, X0)
-    assert refusal.value.value == f(X0)
+    assert refusal.value.value == (None if named in ("text", "piecewise") else f(X0))
 
 
 def test_fresh_noise_is_refused_and_frozen_noise_is_not():
@@ -201,6 +223,17 @@ def recurrence(x):
     return u
 
 
+def in_blocks(x):
+    u = np.zeros((4, 4))
+    u[1:3, 1:3] = x.reshape(2, 2)
+    inner = u[1:-1][:, 1:-1]
+    for _ in range(2):
+        inner += (u[2:, 1:-1] + u[:-2, 1:-1]) ** 2
+        u[0][1] = u[2][2]
+        u[::-1, 2] *= x[0]
+    return u
+
+
 def with_out(x):
     y, z = np.ones(4), np.zeros(4)
     np.multiply(x, x, out=y)
@@ -227,6 +260,7 @@ def masked(x):
     positive = x > 0
     y[positive] = np.log(x[positive])
     y[~positive] = x[0]
+    y[x > 9] = x[x > 9] ** 2
     return y
 
 
@@ -241,7 +275,7 @@ def complex_parts(x):
 @pytest.mark.parametrize(
     "f",
     [through_a_view, into_x, overlapping, copies_are_not_views, recurrence, with_out]
-    + [some_fixed, masked, complex_parts],
+    + [in_blocks, some_fixed, masked, complex_parts],
 )
 def test_writes_reach_every_view(f):
     x0 = X0.copy()
@@ -294,6 +328,12 @@ def test_where_hides_the_nan_of_its_other_branch():
         assert_allclose(r.grad([4.0, -1.0]), [3, -2])
         assert_allclose(r.hess([4.0, -1.0]), np.diag([3 / 8, 2]))
         assert_allclose(r.hessp_at([4.0, -1.0])(np.ones(2)), [3 / 8, 2])
+
+
+def test_where_hides_a_division_by_zero_in_the_data():
+    with np.errstate(divide="ignore"):
+        r = assert_right(lambda x: np.where(T > 0, x / T, 0).sum())
+    assert_allclose(r.grad(X0), [0, *1 / T[1:]])
 
 
 def test_a_norm_at_zero():
@@ -356,6 +396,19 @@ def test_logs_and_counters_are_as_after_one_real_call(recordable):
     assert json.loads(json.dumps(log)) == [{"f": value, "x": X0.tolist()}]
     assert type(best) is type(kept[0]) is np.ndarray
     assert_array_equal([best, kept[0]], [X0, X0])
+
+
+def test_printing_is_harmless_and_costs_a_call_to_verify(capsys):
+    def f(x):
+        print(x, f"{x[0]:.2f}", "%g" % x[1])  # noqa: UP031
+        return x @ x
+
+    f(X0)
+    line = capsys.readouterr().out
+    record(f, X0, verify=False)
+    assert capsys.readouterr().out == line
+    assert_allclose(record(f, X0).grad(X0), 2 * X0)
+    assert len(capsys.readouterr().out.splitlines()) == 2
 
 
 def test_a_stand_in_that_stays_hidden_acts_as_its_array():
