@@ -12,14 +12,20 @@ from scipy.sparse import csr_array
 
 from numopt.backend import Array
 
+ROW_COST = 3  # of a row that is set aside, in colours, as it may need a sweep of its own
+
 
 class Colouring(NamedTuple):
-    """Entry k of the pattern is entry `rows[k]` of the product for the colour `products[k]`."""
+    """Entry k of the pattern is entry `rows[k]` of the product for the colour `products[k]`.
+
+    The entries of `whole_rows` are in no product, and their colour is -1.
+    """
 
     pattern: csr_array
     colours: Array  # of the columns
     products: Array
     rows: Array
+    whole_rows: Array
 
     @property
     def size(self) -> int:
@@ -27,21 +33,21 @@ class Colouring(NamedTuple):
 
 
 def colour(pattern: csr_array, symmetric: bool) -> Colouring:
+    """A row that meets every column would force a colour on each, so long rows are set aside."""
     lengths = np.diff(pattern.indptr)
     rows = np.repeat(np.arange(pattern.shape[0], dtype=pattern.indices.dtype), lengths)
-    columns = pattern.indices
-    long = _long_rows(lengths) if symmetric else None
-    if long is None or not long.any():
-        colours = greedy_colours(pattern)
-        return Colouring(pattern, colours, colours[columns], rows)
-    # A row that meets every column would force a colour on each. In a symmetric matrix it can be
-    # read from its column instead, if that has a colour to itself.
+    columns, long = pattern.indices, _long_rows(lengths)
+    if not symmetric or not long.any():
+        colours = greedy_colours(pattern[~long] if long.any() else pattern)
+        products = np.where(long[rows], -1, colours[columns])
+        return Colouring(pattern, colours, products, rows, np.flatnonzero(long))
+    # In a symmetric matrix a long row can be read from its column, if that has a colour to itself.
     colours = np.empty(len(long), np.int32)
     colours[~long] = greedy_colours(pattern[~long][:, ~long]) + long.sum()
     colours[long] = np.arange(long.sum())
     mirrored = long[rows]
     products = colours[np.where(mirrored, rows, columns)]
-    return Colouring(pattern, colours, products, np.where(mirrored, columns, rows))
+    return Colouring(pattern, colours, products, np.where(mirrored, columns, rows), rows[:0])
 
 
 def greedy_colours(pattern: csr_array) -> Array:
@@ -63,7 +69,7 @@ def greedy_colours(pattern: csr_array) -> Array:
 
 
 def _long_rows(lengths: Array) -> Array:
-    """Setting aside the k longest rows takes k colours, and the next longest bounds the rest."""
+    """Setting aside the k longest rows takes k products, and the next longest bounds the rest."""
     descending = np.sort(lengths)[::-1]
-    k = np.argmin(np.arange(len(lengths)) + descending)
+    k = np.argmin(ROW_COST * np.arange(len(lengths)) + descending)
     return lengths > descending[k]

@@ -15,7 +15,7 @@ from numopt.recording.cost import ARRAY_OPERATION, cost
 from numopt.recording.evaluation import Program, Trace
 from numopt.recording.graph import Node, ancestors, constant, lift, variable
 from numopt.recording.primitives import compute
-from numopt.recording.sweeps import dependents, forward
+from numopt.recording.sweeps import dependents, forward, reverse
 
 BLOCK = 60_000  # the most entries in a stack of directions, so that a few fit in the cache
 MOST_UNROLLED = 100  # variables, since generating code for each takes a sweep of its own
@@ -68,7 +68,8 @@ class Jacobian:
         gain = min(self._work_stacked, self._work_unrolled) * (1 - FEW_COLOURS / self._x.size)
         if EXPECTED_USES * (gain - len(self._nodes) * OVERHEAD) < search:
             return False
-        return self._colouring is not None and 2 * self._colouring.size <= self._x.size
+        found = self._colouring
+        return found is not None and 2 * (found.size + len(found.whole_rows)) <= self._x.size
 
     @cached_property
     def _work_stacked(self) -> float:
@@ -139,7 +140,7 @@ class Jacobian:
         return value, (columns + columns.T) / 2 if self._symmetric else columns.T
 
     def _by_colours(self, inputs: Sequence[Array], colouring: Colouring) -> tuple[Any, csr_array]:
-        pattern, colours, wanted, rows = colouring
+        pattern, colours, wanted, rows, whole_rows = colouring
 
         def directions(first: int, k: int) -> Array:
             return (colours == np.arange(first, first + k)[:, None]).astype(float)
@@ -148,8 +149,17 @@ class Jacobian:
         for first, value, products in self._products(inputs, colouring.size, directions):  # noqa: B007
             here = np.flatnonzero((first <= wanted) & (wanted < first + len(products)))
             entries[here] = products[wanted[here] - first, rows[here]]
+        for i in whole_rows:
+            own = slice(*pattern.indptr[i : i + 2])
+            entries[own] = self._vjp(*inputs, np.eye(1, self._y.size, i)[0])[pattern.indices[own]]
         structure = pattern.indices.copy(), pattern.indptr.copy()
         return value, csr_array((entries, *structure), pattern.shape)
+
+    @cached_property
+    def _vjp(self) -> Program:
+        """A reverse sweep gives a whole row, however long."""
+        e = variable("e", self._y.shape, self._x)
+        return Program(self._trace, "row", [*self._inputs, e], [reverse(self._y, self._x, e)])
 
     def _products(
         self, inputs: Sequence[Array], count: int, directions: Callable[[int, int], Array]

@@ -39,7 +39,9 @@ class Memory:
             if not self._written.all():
                 rest = graph.apply("where", self._written, 0.0, self._base)
                 parts.insert(0, (graph.whole(rest.shape), rest))
-            self._base = graph.scatter(self._base.shape, parts)
+            self._base = graph.as_kind(
+                graph.scatter(self.array.shape, parts), self.array.dtype.kind
+            )
             self._parts, self._written = {}, None
         return self._base
 

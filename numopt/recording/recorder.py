@@ -20,7 +20,7 @@ from numopt.recording.wrappers import as_node, unwrap
 
 # Recording an operation and generating its derivatives take as long as doing it a few hundred
 # times. That pays only up to some size, which grows with the n calls of a gradient by differences.
-OPERATIONS, OPERATIONS_PER_VARIABLE, MOST_OPERATIONS = 20_000, 100, 200_000
+OPERATIONS, OPERATIONS_PER_VARIABLE, MOST_OPERATIONS = 20_000, 100, 100_000
 AGREEMENT = 1e-9  # between f and its recording, which may round differently
 NEARBY = 1e-4  # the relative distance of the second point, where one is needed
 

@@ -166,6 +166,8 @@ class ArrayStandIn(StandIn):
 
     def __getitem__(self, key: Any) -> Any:
         tape = self._tape
+        if type(key) is int and not varies(self) and (self._real.ndim == 1 or not tape.open):
+            return self._real[key]  # Long loops over data, or past the limit, must stay quick.
         if type(key) is StandIn or type(key) is ArrayStandIn:
             tape = _open_tape([key], tape)
             if tape.open and varies(key) and node_of(key).kind == "i":
@@ -317,7 +319,10 @@ def call(
         elif varies(stand_in):
             varying = True
     if not varying and not (function is np.piecewise and tape.open):
-        return _wrap_constant(tape, function(*real_args, **real_kwargs), found)
+        result = function(*real_args, **real_kwargs)
+        if tape.open and args and result is args[0] and type(result) is np.ndarray:
+            return outside_array(tape, result)
+        return _wrap_constant(tape, result, found)
 
     if type(function) is np.ufunc and len(args) > function.nin:
         args, kwargs = args[: function.nin], kwargs | {"out": args[function.nin :]}
@@ -334,17 +339,17 @@ def call(
         if translate is None:
             raise NotImplementedError
         if not _columns_agree(real_args):
-            key = "arithmetic on pandas objects whose labels differ"
-            raise NotImplementedError
+            tape.fail("arithmetic on pandas columns whose labels differ")
+            return result
         if key.endswith((".sum", ".mean")) and _is_column(real_args[0]) and real_args[0].hasnans:
             args = [args[0][real_args[0].notna().to_numpy()], *args[1:]]  # as pandas does
         options = {name: symbolic(value, tape) for name, value in kwargs.items()}
         nodes = translate(*[symbolic(a, tape) for a in args], **options)
         if type(nodes) is not Pinned:
             return _wrap(tape, result, nodes, found)
-        tape.guard(nodes.node, real_args[0] != 0)
+        tape.guard(nodes.node, np.asarray(real_args[0]) != 0)
     except _UNCOVERED:
-        if _is_fresh_number(result, found) and key.startswith("numpy."):
+        if key.startswith("numpy.") and _may_wait(key, result):
             # This ends the recording only if it reaches the result, and not if it is just logged.
             reason = (cannot_record(describe(key, translate)),)
             unknown = Node("unknown", (), reason, np.shape(result), "f", tape.x.table)
@@ -430,9 +435,10 @@ def _viewed(result: Any, operands: Any) -> Traced | None:
     return None
 
 
-def _is_fresh_number(result: Any, operands: list[Traced]) -> bool:
-    numeric = type(result) is np.ndarray and result.dtype.kind in "biufc"
-    return _viewed(result, operands) is None if numeric else isinstance(result, float | np.number)
+def _may_wait(key: str, result: Any) -> bool:
+    """Other arrays may be views, or have a shape that depends on x."""
+    rounded = key.endswith("round") and type(result) is np.ndarray
+    return rounded or isinstance(result, float | np.number)
 
 
 def _is_column(value: Any) -> bool:
@@ -458,7 +464,7 @@ def _note_write(target: ArrayStandIn, key: Any, value: Any) -> None:
     tape, real = target._tape, target._real
     try:
         node = as_node(value, tape)
-        if type(real) is not np.ndarray or real.dtype not in (float, complex):
+        if type(real) is not np.ndarray or real.dtype not in (float, complex, bool):
             raise TypeError
         if not target._memory.private:
             tape.suspect("a write to an array that exists outside the function")

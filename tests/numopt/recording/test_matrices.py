@@ -82,6 +82,15 @@ def test_a_variable_that_meets_all_others_costs_one_more_product():
     assert r.hessian_cost() < 20
 
 
+def test_a_residual_of_all_variables_costs_one_reverse_sweep():
+    x = point(20_000)
+    r = record(lambda x: np.append(np.diff(x) ** 2, x @ x), x)
+    J = r.jacobian(x, sparse=True)
+    assert_allclose(J @ x**2, r.jvp(x, x**2))
+    assert_allclose(J[[-1]].toarray(), [2 * x])
+    assert r._jacobian._colouring.size == 2
+
+
 @given(st.integers(1, 30), st.floats(0, 0.5), st.booleans(), st.integers(0, 99))
 def test_a_colouring_recovers_every_entry(n, density, symmetric, seed):
     rng = np.random.default_rng(seed)
@@ -90,7 +99,8 @@ def test_a_colouring_recovers_every_entry(n, density, symmetric, seed):
     A = A + A.T if symmetric else A
     colouring = colour(scipy.sparse.csr_array(A != 0), symmetric)
     products = (colouring.colours == np.arange(colouring.size)[:, None]) @ A.T
-    assert_allclose(products[colouring.products, colouring.rows], A[A != 0])
+    coloured = ~np.isin(A.nonzero()[0], colouring.whole_rows)
+    assert_allclose(products[colouring.products, colouring.rows][coloured], A[A != 0][coloured])
 
 
 def test_the_cost_of_a_hessian_follows_its_structure():

@@ -119,6 +119,8 @@ class Hidden:
         (lambda x: json.loads(str(x[0])), "text"),
         (lambda x: float("%.17g" % x[0]), "text"),  # noqa: UP031
         (lambda x: np.piecewise(T, [T > 0], [lambda t: t.mean() * x[0]])[1], "piecewise"),
+        (lambda x: len(np.arange(0, x[0], 0.01)), "arange"),
+        (lambda x: np.percentile(x, 30), "percentile"),
         (lambda x: round(x[0], 3), "round"),
         (lambda x: x.astype(np.float32)[0], "astype"),
         (lambda x: x.view(np.int64)[0] * 1e-18, "view"),
@@ -261,7 +263,9 @@ def masked(x):
     y[positive] = np.log(x[positive])
     y[~positive] = x[0]
     y[x > 9] = x[x > 9] ** 2
-    return y
+    positive &= x < 1
+    positive[0] = False
+    return np.where(positive, y**2, y)
 
 
 def complex_parts(x):
