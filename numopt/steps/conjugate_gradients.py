@@ -24,7 +24,7 @@ class ConjugateGradients:
 
     References
     ----------
-    Hestenes & Stiefel (1952); Nocedal & Wright, 2nd ed., Algorithm 5.3.
+    Nocedal & Wright, 2nd ed., Algorithm 5.3.
 
     Examples
     --------
