@@ -16,6 +16,7 @@ from nn.layers import (
 )
 from nn.losses import Loss
 from nn.network import Sequential
+from nn.notices import DataWarning
 from nn.objective import Objective
 from nn.storage import Model, load, save
 from nn.training import accuracy, train
@@ -25,6 +26,7 @@ __all__ = [
     "AvgPool2D",
     "Conv2D",
     "CustomLayer",
+    "DataWarning",
     "Dense",
     "Loss",
     "MaxPool2D",

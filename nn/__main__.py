@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 
 from nn import commands
+from nn.notices import DataWarning
 from nn.parser import parser
 from numopt import OptimizeWarning
 
@@ -15,10 +16,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Interrupted|Training diverged", OptimizeWarning)
+            warnings.simplefilter("once", DataWarning)
+            warnings.showwarning = _show
             return int(getattr(commands, arguments.command)(arguments))
     except (ValueError, OSError, ModuleNotFoundError, MemoryError) as error:
         print(f"error: {error}", *getattr(error, "__notes__", ()), file=sys.stderr)
         return 1
+
+
+def _show(message: Warning | str, *place: object, **more: object) -> None:
+    print(f"note: {message}", file=sys.stderr)
 
 
 if __name__ == "__main__":

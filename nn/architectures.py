@@ -12,6 +12,21 @@ from numopt.options import choose
 def cnn4(input_shape: Sequence[int], classes: int = 10) -> Sequential:
     """Three pooled convolutions and a dense layer, for images of at least 8×8.
 
+    Parameters
+    ----------
+    input_shape : (height, width, channels)
+        A grey image may lack the channels.
+    classes : int
+        The number of outputs.
+
+    Returns
+    -------
+    Sequential
+
+    References
+    ----------
+    Wang, Tan & Lin (2020), Newton methods for convolutional neural networks.
+
     Examples
     --------
     >>> cnn4((28, 28, 1)).size
@@ -22,7 +37,23 @@ def cnn4(input_shape: Sequence[int], classes: int = 10) -> Sequential:
 
 
 def cnn7(input_shape: Sequence[int], classes: int = 10) -> Sequential:
-    """Six convolutions, every second one pooled, and a dense layer, for images of at least 8×8."""
+    """Six convolutions, every second one pooled, and a dense layer, for images of at least 8×8.
+
+    Parameters
+    ----------
+    input_shape : (height, width, channels)
+        A grey image may lack the channels.
+    classes : int
+        The number of outputs.
+
+    Returns
+    -------
+    Sequential
+
+    References
+    ----------
+    Wang, Tan & Lin (2020), Newton methods for convolutional neural networks.
+    """
     layers = [
         *(Conv2D(32, size=5), ReLU(), *_pooled(32)),
         *(Conv2D(64), ReLU(), *_pooled(64)),
@@ -38,11 +69,26 @@ def mlp(
     hidden: Sequence[int] = (256, 128),
     activation: str = "relu",
 ) -> Sequential:
-    """Dense layers, with `classes` outputs whether they are classes or regression targets."""
+    """A multilayer perceptron: dense layers, with an activation between each two.
+
+    Parameters
+    ----------
+    input_shape : int or sequence of int
+        The number of features, or the shape of an image.
+    classes : int
+        The number of outputs, whether they are classes or regression targets.
+    hidden : sequence of int
+        The units of each hidden layer.
+    activation : {"relu", "sigmoid", "tanh"}
+
+    Returns
+    -------
+    Sequential
+    """
     if not isinstance(classes, Integral):
         raise ValueError(f"classes must be a number, not {classes!r}; pass widths as hidden=")
-    bend = choose("activation", activation, ACTIVATIONS)
-    layers = [layer for units in hidden for layer in (Dense(units), bend())]
+    nonlinearity = choose("activation", activation, ACTIVATIONS)
+    layers = [layer for units in hidden for layer in (Dense(units), nonlinearity())]
     return Sequential([*layers, Dense(classes)], input_shape)
 
 

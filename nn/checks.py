@@ -13,7 +13,20 @@ STEP, TOLERANCE, BATCH = 1e-6, 1e-5, 3
 
 
 def check_layer(layer: Layer, input_shape: Sequence[int], seed: int = 0) -> None:
-    """Raise a ValueError that names the first derivative of a layer that is wrong.
+    """Test the derivatives of a layer against differences and the adjoint identity.
+
+    Parameters
+    ----------
+    layer : Layer
+    input_shape : sequence of int
+        The shape of one example.
+    seed : int
+        Fixes the random point and direction.
+
+    Raises
+    ------
+    ValueError
+        It names the first derivative that is wrong.
 
     Examples
     --------
@@ -56,7 +69,21 @@ def check_layer(layer: Layer, input_shape: Sequence[int], seed: int = 0) -> None
 
 
 def check_loss(loss: type[Loss], outputs: int = 4, seed: int = 0) -> None:
-    """Raise a ValueError that names what is wrong with a loss. The targets are probabilities."""
+    """Test the derivatives of a loss against differences, and that it is convex.
+
+    Parameters
+    ----------
+    loss : subclass of Loss
+    outputs : int
+        The length of z and y. The targets are probabilities.
+    seed : int
+        Fixes the random point and direction.
+
+    Raises
+    ------
+    ValueError
+        It names what is wrong.
+    """
     rng = np.random.default_rng(seed)
     (z, u), y = rng.normal(size=(2, 20, outputs)), rng.dirichlet(np.ones(outputs), 20)
     here, name = loss(z, y), loss.__name__
@@ -64,11 +91,11 @@ def check_loss(loss: type[Loss], outputs: int = 4, seed: int = 0) -> None:
         raise ValueError(f"values of {name} has shape {shape}, not one number for each example")
     slopes = _difference(lambda t: loss(z + t * u, y).values())
     _compare(f"the gradient of {name}", np.sum(here.gradient() * u, axis=1), slopes)
-    bends = here.curvature(u)
+    products = here.curvature(u)
     _compare(
-        f"the curvature of {name}", bends, _difference(lambda t: loss(z + t * u, y).gradient())
+        f"the curvature of {name}", products, _difference(lambda t: loss(z + t * u, y).gradient())
     )
-    if np.sum(bends * u, axis=1).min() < -TOLERANCE:
+    if np.sum(products * u, axis=1).min() < -TOLERANCE:
         raise ValueError(f"{name} is not convex in z, so its Gauss-Newton matrix is indefinite")
 
 

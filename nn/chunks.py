@@ -2,14 +2,13 @@
 
 import operator
 import os
-import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from contextvars import copy_context
 from functools import cache, partial, reduce
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from nn.threads import is_blas_limited, single_threaded_blas
 from nn.trees import Tree, tree_map
 from numopt.backend import Array, DeviceAdvice, free_bytes, is_numpy, namespace
 
@@ -17,9 +16,6 @@ T = TypeVar("T")
 
 HOST_CHUNK_BYTES = 2**22  # of activations; a chunk's temporaries then stay in the cache
 DEVICE_SHARE = 64  # of its free memory, for activations; patches take many times as much
-
-_limit_lock = threading.Lock()
-_limits: list[Any] = []
 
 
 def even_slices(count: int, pieces: int) -> list[slice]:
@@ -43,7 +39,7 @@ class Chunks:
         ) // bytes_per_example
         if count * bytes_per_example < HOST_CHUNK_BYTES // 16:  # less work than waking a thread
             self.threads = 1
-        if leave_to_blas and not _limits:
+        if leave_to_blas and not is_blas_limited():
             self.threads = 1
         rounds = -(-count // (max(largest, 1) * self.threads))
         self.slices = even_slices(count, min(rounds * self.threads, count))
@@ -64,26 +60,14 @@ class Chunks:
         if not others:
             with DeviceAdvice():
                 return [work(first)]
+        limited = single_threaded_blas()(work)
         with single_threaded_blas():
             pool = _pool(os.getpid())  # the caller's context carries NumPy's error settings
-            futures = [pool.submit(copy_context().run, work, indices) for indices in others]
+            futures = [pool.submit(copy_context().run, limited, indices) for indices in others]
             try:
                 return [work(first), *(future.result() for future in futures)]
             finally:
                 wait(futures)
-
-
-@contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Two thread pools that compete for the same cores are slower than one."""
-    with _limit_lock:  # the limit is global, so overlapping users must share one
-        _limits.append(None if _limits else _blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _limit_lock:
-            if (limit := _limits.pop()) is not None:
-                limit.restore_original_limits()
 
 
 def take_rows(array: Array, rows: slice | Array) -> Array:
@@ -108,10 +92,3 @@ def _thread_count() -> int:
 def _pool(process: int) -> ThreadPoolExecutor:
     """One per process, since threads do not survive a fork."""
     return ThreadPoolExecutor(_thread_count() - 1, thread_name_prefix="nn")
-
-
-@cache
-def _blas() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")

@@ -8,7 +8,13 @@ from numopt.options import choose
 
 
 class Loss(ABC):
-    """A loss at one (z, y). Class labels arrive one-hot. Test a subclass with `nn.check_loss`."""
+    """A loss at one batch. Test a subclass with `nn.check_loss`.
+
+    Parameters
+    ----------
+    z, y : Array, shape (N, outputs)
+        The outputs and the targets. Class labels arrive one-hot.
+    """
 
     is_in_nats: ClassVar[bool] = False  # otherwise its own value shows what a large change is
 
@@ -17,18 +23,47 @@ class Loss(ABC):
 
     @abstractmethod
     def values(self) -> Array:
-        """The loss of each example."""
+        """The loss of each example.
+
+        Returns
+        -------
+        Array, shape (N,)
+        """
 
     @abstractmethod
     def gradient(self) -> Array:
-        """∂L/∂z."""
+        """∂L/∂z.
+
+        Returns
+        -------
+        Array, shape (N, outputs)
+        """
 
     @abstractmethod
     def curvature(self, u: Array) -> Array:
-        """∂²L/∂z² · u. It must be positive semidefinite, so that the Gauss-Newton matrix is."""
+        """∂²L/∂z² · u. It must be positive semidefinite, so that the Gauss-Newton matrix is.
+
+        Parameters
+        ----------
+        u : Array, shape (N, outputs)
+
+        Returns
+        -------
+        Array, shape (N, outputs)
+        """
 
     def root(self, signs: Array) -> Array:
-        """An error e whose mean of eeᵀ over random ±1 is ∂²L/∂z²; here, if that is diagonal."""
+        """An error e whose mean of eeᵀ over random ±1 is ∂²L/∂z²; here, if that is diagonal.
+
+        Parameters
+        ----------
+        signs : Array, shape (N, outputs)
+            Random entries of ±1.
+
+        Returns
+        -------
+        Array, shape (N, outputs)
+        """
         return abs(self.curvature(signs)) ** 0.5 * signs
 
 

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from nn import kernels as kernel_sets
+from nn.arrays import as_data, as_numbers, is_real
 from nn.chunks import Chunks
-from nn.layers import Activation, Conv2D, Layer, MaxPool2D
+from nn.layers import Activation, AvgPool2D, Conv2D, Layer, MaxPool2D
 from nn.layers.base import Shape
 from nn.passes import Parameters, Pass
-from numopt.backend import Array, as_array, check_together, is_numpy, namespace
+from numopt.backend import Array, check_together, is_numpy, namespace
 from numopt.options import check_count
 
 SHORT = 10**8  # multiplications, below which BLAS's own threads beat waking ours
@@ -23,6 +24,12 @@ class Sequential:
     """Layers applied in turn to inputs of one shape. Images are (height, width, channels).
 
     A network holds no weights. They are one flat vector `w`, which is what optimizers work on.
+
+    Parameters
+    ----------
+    layers : iterable of Layer
+    input_shape : int or sequence of int
+        The number of features, or (height, width, channels). A grey image may lack the channels.
 
     Examples
     --------
@@ -60,12 +67,25 @@ class Sequential:
         self.activations = sum(map(math.prod, [self.input_shape, *outputs]))  # kept per example
         if self.size == 0:
             raise ValueError("a network needs at least one layer with weights")
+        first = next(s for s in self.stages if not isinstance(s, AvgPool2D | MaxPool2D))
+        is_padded = isinstance(first, Conv2D) and first.stage.padding > 0
+        self.origin_size = self.input_shape[-1] if is_padded else 0
 
     def __repr__(self) -> str:
         return f"Sequential({list(self.layers)}, input_shape={self.input_shape})"
 
     def init(self, seed: int | np.random.Generator = 0, dtype: Any = np.float32) -> Array:
-        """The first weights of each layer: by default He's, which keep ReLU activations level."""
+        """The first weights of each layer: by default He's, which keep ReLU activations level.
+
+        Parameters
+        ----------
+        seed : int or numpy.random.Generator
+        dtype : {float32, float64}
+
+        Returns
+        -------
+        ndarray, shape (size,)
+        """
         if np.dtype(dtype) not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, not {np.dtype(dtype)}")
         rng, w = np.random.default_rng(seed), np.zeros(self.size, dtype)
@@ -75,45 +95,137 @@ class Sequential:
         return w
 
     def unflatten(self, w: Array) -> list[Array]:
-        """Views [W1, b1, W2, b2, …] of w. Kernels are (kh, kw, in, out), dense (in, out)."""
-        if tuple(w.shape) != (self.size,):
+        """Views [W1, b1, W2, b2, …] of w. Kernels are (kh, kw, in, out), dense (in, out).
+
+        Parameters
+        ----------
+        w : Array
+            The weights.
+
+        Returns
+        -------
+        list of Array
+        """
+        if tuple(w.shape) not in ((self.size,), (self.size + self.origin_size,)):
             raise ValueError(f"this network has {self.size} weights, but got shape {w.shape}")
         reshape = np.ndarray.reshape if is_numpy(w) else namespace(w).reshape  # thrice as fast
         return [reshape(w[place], shape) for place, shape in self._layout]
 
     def by_layer(self, w: Array) -> Parameters:
-        """The views of `unflatten`, grouped as `forward` and a `Pass` take them."""
+        """The views of `unflatten`, grouped as `forward` and a `Pass` take them.
+
+        Parameters
+        ----------
+        w : Array
+            The weights.
+
+        Returns
+        -------
+        list of list of Array
+        """
         parts = iter(self.unflatten(w))
         return [list(islice(parts, len(shapes))) for shapes in self.weight_shapes]
 
-    def forward(self, parameters: Parameters, x: Array, kernels: kernel_sets.Kernels) -> Pass:
-        """Run one chunk of inputs, in the precision of the weights."""
+    def origin(self, w: Array) -> Array | None:
+        """The value of each channel that is subtracted from the images before they are padded.
+
+        No bias can absorb an offset, since it would not reach the padding. So for images whose
+        values lie far from zero, `train` puts their mean after the `size` weights of w.
+
+        Parameters
+        ----------
+        w : Array
+            The weights.
+
+        Returns
+        -------
+        Array or None
+            None if w has just `size` entries, and so the origin is zero.
+        """
+        return w[self.size :] if w.shape[0] > self.size else None
+
+    def forward(
+        self,
+        parameters: Parameters,
+        x: Array,
+        kernels: kernel_sets.Kernels,
+        origin: Array | None = None,
+    ) -> Pass:
+        """Run one chunk of inputs, in the precision of the weights.
+
+        Parameters
+        ----------
+        parameters : sequence
+            As `by_layer` gives them.
+        x : Array
+            A batch of inputs.
+        kernels : Kernels
+        origin : Array, optional
+            As `origin` gives it.
+
+        Returns
+        -------
+        Pass
+            The output, and all its derivatives.
+        """
         xp, dtype = namespace(x), next(part for parts in parameters for part in parts).dtype
-        inputs = xp.astype(x, dtype, copy=False)
-        return Pass(
-            self.stages, parameters, inputs / 255 if x.dtype == xp.uint8 else inputs, kernels
-        )
+        inputs = as_numbers(x, dtype)
+        inputs = inputs if origin is None else inputs - origin
+        return Pass(self.stages, parameters, xp.astype(inputs, dtype, copy=False), kernels)
 
     def predict(self, w: Array, x: Array, kernels: str | None = None) -> Array:
-        """The outputs, of shape ``(N, *output_shape)``, before any softmax."""
+        """The outputs, before any softmax.
+
+        Parameters
+        ----------
+        w : Array
+            The weights.
+        x : Array, shape ``(N, *input_shape)``
+        kernels : {"cpu", "im2col", "cuda"}, optional
+            By default "cpu" for NumPy arrays, and "im2col" for any other.
+
+        Returns
+        -------
+        Array, shape ``(N, *output_shape)``
+        """
         x = self.check_inputs(x)
         w, chosen = self.check_weights(w, x), kernel_sets.select(kernels, x)
         xp, parameters, chunks = namespace(x), self.by_layer(w), self.chunks(x)
         if x.shape[0] == 0:
             return xp.zeros((0, *self.output_shape), dtype=w.dtype, device=x.device)
+        origin = self.origin(w)
         outputs = chunks.map(
-            lambda i: self.forward(parameters, x[chunks.slices[i], ...], chosen).output
+            lambda i: self.forward(parameters, x[chunks.slices[i], ...], chosen, origin).output
         )
         return outputs[0] if len(outputs) == 1 else xp.concat(outputs)
 
     def chunks(self, x: Array) -> Chunks:
-        """How the examples of `x` are divided among passes."""
+        """How the examples of `x` are divided among passes.
+
+        Parameters
+        ----------
+        x : Array
+            A batch of inputs.
+
+        Returns
+        -------
+        Chunks
+        """
         is_short = self._is_dense and x.shape[0] * self.size < SHORT
         return Chunks(x, 4 * self.activations, leave_to_blas=is_short)
 
     def check_inputs(self, x: Any) -> Array:
-        """`x` as a batch of inputs: floating point, or bytes that stand for [0, 1]."""
-        x, shape = as_array(x), self.input_shape
+        """`x` as a batch of inputs: any real numbers, of which bytes stand for [0, 1].
+
+        Parameters
+        ----------
+        x : array_like
+
+        Returns
+        -------
+        Array, shape ``(N, *input_shape)``
+        """
+        x, shape = as_data(x, "x"), self.input_shape
         xp, given = namespace(x), tuple(x.shape[1:])
         is_flattened = len(shape) == 1 and math.prod(given) == shape[0]
         if x.ndim == 0 or not (given == shape or (*given, 1) == shape or is_flattened):
@@ -122,16 +234,26 @@ class Sequential:
                 f"x has shape {x.shape}, but this network takes ({expected}): "
                 "examples first and channels last"
             )
-        # Wider integers in an image are most likely pixels, but of a range that nothing shows.
-        kinds = ("real floating", "bool", xp.uint8 if len(given) > 1 else "integral")
-        if x.dtype != xp.float32 and (x.dtype == object or not xp.isdtype(x.dtype, kinds)):
+        if x.dtype != xp.float32 and not is_real(x):
             raise ValueError(
-                f"x must be floating point or uint8, not {x.dtype}; divide 8-bit pixels by 255"
+                f"x must hold real numbers, not {x.dtype}; "
+                "encode text and dates, and fill in missing values"
             )
         return x if given == shape else xp.reshape(x, (x.shape[0], *shape))
 
     def check_weights(self, w: Any, x: Array) -> Array:
-        """`w` as an array in the library and on the device of `x`."""
+        """`w` as an array in the library and on the device of `x`.
+
+        Parameters
+        ----------
+        w : array_like
+        x : Array
+            A batch of inputs.
+
+        Returns
+        -------
+        Array
+        """
         xp = namespace(x)
         if is_numpy(x):  # the other way round, weights are simply uploaded
             check_together(x=x, w=w)

@@ -58,7 +58,11 @@ def parser() -> argparse.ArgumentParser:
     option("--checkpoint", "the file to save the run in, as it goes")
     option("--checkpoint-seconds", "the time between saves", type=float, default=60.0)
     option("--resume", "go on from the checkpoint, if it exists", action="store_true")
-    option("--loss", "the loss (default: cross_entropy, or mse for regression)", choices=LOSSES)
+    option(
+        "--loss",
+        "the loss (default: by the targets); with mse, numbers in an .npz file are not classes",
+        choices=LOSSES,
+    )
     option("--l2", "the weight of the L2 penalty (default: by method)", type=float)
     option("--batch-size", "examples in each step (default: by method)", type=int)
     option("--sample-size", "examples that give the curvature (default: by method)", type=int)

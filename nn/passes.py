@@ -15,6 +15,19 @@ class Pass:
     """One forward pass of a batch, and all derivatives of its output z in the weights.
 
     J stands for ∂z/∂w. The results are lists of arrays, in the order of `Sequential.unflatten`.
+
+    Parameters
+    ----------
+    layers : sequence of Layer
+    parameters : sequence
+        The arrays of each layer.
+    x : Array
+        A batch of inputs.
+    kernels : Kernels
+
+    References
+    ----------
+    Pearlmutter (1994), Fast exact multiplication by the Hessian.
     """
 
     def __init__(

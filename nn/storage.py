@@ -1,7 +1,8 @@
 """Saved models. A checkpoint is a model file with more in it.
 
 A file is an .npz archive. Its entry "header" is JSON: the format and its version, the network, the
-classes, and trees in which {"array": name} stands for another entry. The weights are the entry "w".
+classes, the range of the inputs, and trees in which {"array": name} stands for another entry. The
+weights are the entry "w".
 """
 
 import json
@@ -18,34 +19,102 @@ from nn.layers import Layer
 from nn.network import Sequential
 from nn.npz import read_npz, write_npz
 from nn.trees import Tree, tree_map
-from numopt.backend import Array, is_array, to_numpy
+from numopt.backend import Array, is_array, namespace, to_numpy
 
-FORMAT, VERSION = "numopt-nn", 1
+FORMAT, VERSION = "numopt-nn", 2
 
 
-class Model(NamedTuple):
-    """A network with its weights, and the label of each output unless that is its index."""
-
+class _Fields(NamedTuple):
     net: Sequential
     w: Array
-    classes: tuple[Any, ...] | None = None
+    classes: tuple[Any, ...] | None
+
+
+class Model(_Fields):
+    """A network with its weights. It unpacks as ``net, w, classes``.
+
+    Parameters
+    ----------
+    net : Sequential
+    w : Array
+        The weights.
+    classes : sequence, optional
+        The label of each output, unless that is its index.
+    input_range : (float, float), optional
+        The least and the greatest input in training.
+    """
+
+    input_range: tuple[float, float] | None = None
+
+    def __new__(
+        cls,
+        net: Sequential,
+        w: Array,
+        classes: Sequence[Any] | None = None,
+        input_range: Sequence[float] | None = None,
+    ) -> "Model":
+        model = super().__new__(cls, net, w, None if classes is None else tuple(classes))
+        if input_range is not None:
+            if np.shape(input_range) != (2,):
+                raise ValueError(f"input_range must be (least, greatest), not {input_range!r}")
+            model.input_range = float(input_range[0]), float(input_range[1])
+        return model
 
     def predict(self, x: Any) -> Array:
-        """The outputs, before any softmax."""
+        """The outputs, before any softmax.
+
+        Parameters
+        ----------
+        x : array_like
+            Bytes stand for [0, 1], unless the model was trained on larger numbers.
+
+        Returns
+        -------
+        Array
+        """
+        x = self.net.check_inputs(x)
+        if x.dtype == namespace(x).uint8 and self.input_range and self.input_range[1] > 1:
+            x = namespace(x).astype(x, namespace(x).float32)  # it has not seen [0, 1] in training
         return self.net.predict(self.w, x)
 
     def classify(self, x: Any) -> Array:
-        """The label of each example's largest output."""
+        """The label of each example's largest output.
+
+        Parameters
+        ----------
+        x : array_like
+
+        Returns
+        -------
+        ndarray, shape (N,)
+        """
         outputs = to_numpy(self.predict(x))
         indices = outputs.reshape(len(outputs), self.net.outputs).argmax(axis=1)
         return indices if self.classes is None else np.array(self.classes)[indices]
 
 
 def save(
-    path: str | os.PathLike[str], net: Sequential, w: Array, classes: Sequence[Any] | None = None
+    path: str | os.PathLike[str],
+    net: Sequential,
+    w: Array,
+    classes: Sequence[Any] | None = None,
+    input_range: tuple[float, float] | None = None,
 ) -> None:
-    """Write a model to exactly this path, atomically. It may replace a model, but no other file."""
-    write(replaceable(path), net, w, classes)
+    """Write a model to exactly this path, atomically. It may replace a model, but no other file.
+
+    Parameters
+    ----------
+    path : path
+    net : Sequential
+    w : Array
+        The weights.
+    classes : sequence, optional
+        The label of each output, as in the result of `train`.
+    input_range : (float, float), optional
+        The least and the greatest input, as in the result of `train`. The command line brings image
+        files to this range.
+    """
+    write(replaceable(path), Model(net, w, classes, input_range))
 
 
 def replaceable(path: str | os.PathLike[str]) -> Path:
@@ -62,7 +131,18 @@ def replaceable(path: str | os.PathLike[str]) -> Path:
 
 
 def load(path: str | os.PathLike[str], custom_layers: Iterable[type[Layer]] = ()) -> Model:
-    """Read a model or a checkpoint. `custom_layers` are the classes of your own that it uses."""
+    """Read a model or a checkpoint.
+
+    Parameters
+    ----------
+    path : path
+    custom_layers : iterable of type
+        The classes of your own that the network uses.
+
+    Returns
+    -------
+    Model
+    """
     header, arrays = read(path := Path(path).expanduser())
     known = {name: getattr(built_in, name) for name in built_in.__all__}
     known |= {layer.__name__: layer for layer in custom_layers}
@@ -73,9 +153,9 @@ def load(path: str | os.PathLike[str], custom_layers: Iterable[type[Layer]] = ()
         layers = [known[a["type"]](**a["settings"]) for a in description["layers"]]
         net = Sequential(layers, description["input_shape"])
         net.unflatten(net.check_weights(w, w))
+        return Model(net, w, classes, header.get("input_range"))  # format 1 has no range
     except (KeyError, TypeError, ValueError) as error:
         raise ValueError(f"cannot load the model in {path}: {error}") from error
-    return Model(net, w, None if classes is None else tuple(classes))
 
 
 def checked_target(path: str | os.PathLike[str]) -> Path:
@@ -103,10 +183,9 @@ def describe(net: Sequential) -> Tree:
     )
 
 
-def write(
-    path: Path, net: Sequential, w: Array, classes: Sequence[Any] | None, **trees: Tree
-) -> None:
+def write(path: Path, model: Model, **trees: Tree) -> None:
     """Write a model, with any further trees."""
+    net, w, classes = model
     net.unflatten(w := to_numpy(w))
     if classes is not None and len(classes) != net.outputs:
         raise ValueError(f"there are {len(classes)} classes for {net.outputs} outputs")
@@ -119,6 +198,7 @@ def write(
         return {"array": name}
 
     header = {"format": FORMAT, "version": VERSION, "network": describe(net), "classes": classes}
+    header["input_range"] = model.input_range
     text = json.dumps(header | tree_map(set_aside, trees), default=_plain)
     write_npz(path, {"header": np.array(text), **arrays})
 
@@ -136,8 +216,10 @@ def read(path: Path) -> tuple[Tree, dict[str, Array]]:
         kind = version = None
     if kind != FORMAT:
         raise ValueError(f"{path} is not a model or a checkpoint of nn")
-    if version != VERSION:
-        raise ValueError(f"{path} has format version {version}, but this release reads {VERSION}")
+    if version not in range(1, VERSION + 1):
+        raise ValueError(
+            f"{path} has format version {version}, but this release reads 1 to {VERSION}"
+        )
     return header, arrays
 
 

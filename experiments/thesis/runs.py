@@ -101,6 +101,8 @@ class Lab:
         x, y, x_test, y_test = (to_device(part, self.device) for part in (x, y, x_test, y_test))
         net = getattr(nn, name)(x.shape[1:])
         call = {"w0": net.init(seed), "progress": False, "seed": seed} | call
+        # The thesis' objective is that of the centred images as they are.
+        call["standardize"] = call["w0"] is None
         # One thread's processor time is wall time on an idle machine, and near it on a busy one.
         clock = time.process_time if self.device == "cpu" else time.perf_counter
         kept = slice(SCORED_TRAINING_IMAGES if call.get("l2") != 0 else None)

@@ -1,6 +1,7 @@
-"""Data sets, as float32 images in [0, 1] with channels last, and their labels."""
+"""The named data sets and the user's own, with images as float32 in [0, 1], channels last."""
 
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from nn.datasets.archive import load_npz
 from nn.datasets.cifar import load_cifar10
 from nn.datasets.dataset import Dataset
 from nn.datasets.digits import load_digits
-from nn.datasets.images import load_folder
+from nn.datasets.folders import load_folder
 from nn.datasets.mnist import FASHION_MNIST, MNIST
 
 __all__ = ["LOADERS", "Dataset", "load"]
@@ -22,6 +23,11 @@ LOADERS: dict[str, Callable[[Path | None], Dataset]] = {
 _SPELLINGS = {name.replace("-", ""): name for name in LOADERS}
 
 
+def known_name(name: str | os.PathLike[str]) -> str | None:
+    """The key in `LOADERS` that this name spells, if it spells one."""
+    return _SPELLINGS.get(re.sub("[-_]", "", name.lower())) if isinstance(name, str) else None
+
+
 def load(
     name: str | os.PathLike[str],
     root: str | os.PathLike[str] | None = None,
@@ -29,15 +35,29 @@ def load(
     size: tuple[int, int] | None = None,
     channels: int | None = None,
 ) -> Dataset:
-    """Load "digits", "mnist", "fashion-mnist" or "cifar10", or your own data from a path.
+    """Load a named data set, or your own data from a path.
 
-    `root` is the folder that holds a named set's files; it defaults to ``$NUMOPT_DATA``. With
-    neither, they are downloaded to the user's cache folder. The digits need no files.
+    Whatever is skipped or guessed is stated in a `DataWarning`.
 
-    A path is an .npz file, or a folder with a folder of images for each class. `size` is the
-    (height, width) to resize those to, and `channels` makes them grey (1) or colour (3).
+    Parameters
+    ----------
+    name : str or path
+        "digits", "mnist", "fashion-mnist" or "cifar10"; an .npz file; or a folder with a folder of
+        images for each class.
+    root : path, optional
+        The folder that holds a named set's files, by default ``$NUMOPT_DATA``. With neither, they
+        are downloaded to the user's cache folder. The digits need no files.
+    size : (height, width), optional
+        What to resize the images in a folder to.
+    channels : {1, 3}, optional
+        Whether to make them grey or colour. By default they are grey unless any has colour.
+
+    Returns
+    -------
+    Dataset
+        `x_train`, `y_train`, `x_test` and `y_test`.
     """
-    known = isinstance(name, str) and _SPELLINGS.get(name.lower().replace("-", "").replace("_", ""))
+    known = known_name(name)
     root, path = root or os.environ.get("NUMOPT_DATA"), Path(name).expanduser()
     try:
         if known:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from nn.datasets.dataset import Dataset, from_bytes
+from nn.notices import counted, notify
 from nn.npz import read_npz
 from numopt.backend import Array
 
@@ -25,6 +26,8 @@ def load_npz(path: Path) -> Dataset:
     for x, y in parts:
         if x.shape[:1] != y.shape[:1]:
             raise ValueError(f"{path} has inputs of shape {x.shape}, but labels of shape {y.shape}")
+    if unused := sorted(arrays.keys() - {*names, "x_test", "y_test"}):
+        notify(f"Skipped {counted(unused, 'array')} in {path}: {', '.join(unused)}.")
     return Dataset(as_inputs(parts[0][0]), parts[0][1], as_inputs(parts[1][0]), parts[1][1])
 
 
@@ -34,10 +37,18 @@ def read_inputs(path: Path) -> Array:
     names = ["x_test", *(x for x, _ in _NAMES), *(arrays if len(arrays) == 1 else ())]
     if (name := next((name for name in names if name in arrays), None)) is None:
         raise ValueError(f"{path} has no array named x; it holds {', '.join(arrays) or 'nothing'}")
+    if others := [other for other in names if other in arrays and other != name]:
+        notify(f"Used the {len(arrays[name]):,} inputs of {name} in {path}, and not {others[0]}.")
     return as_inputs(arrays[name])
 
 
 def _arrays(path: Path) -> dict[str, Array]:
+    with path.open("rb") as file:
+        if file.read(2) != b"PK" and path.suffix.lower() != ".npz":
+            raise ValueError(
+                f"{path} is neither an .npz file nor a folder of images, which are the formats "
+                "that are read. Save a table with np.savez('data.npz', x=features, y=targets)"
+            )
     return {name.lower(): array for name, array in read_npz(path).items()}
 
 

@@ -8,9 +8,14 @@ from numopt.backend import Array
 
 
 class Dataset(NamedTuple):
-    """Images are float32 in [0, 1], with shape (N, height, width, channels).
+    """Examples for training and for testing. Your own data may have an empty test set.
 
-    The labels of the named sets are int64. Your own data may have an empty test set.
+    Parameters
+    ----------
+    x_train, x_test : ndarray
+        Images are float32 in [0, 1], with shape (N, height, width, channels).
+    y_train, y_test : ndarray
+        The labels of the named sets are int64.
     """
 
     x_train: Array

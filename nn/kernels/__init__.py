@@ -15,7 +15,18 @@ _imported = cache(import_module)
 
 
 def select(name: str | None, x: Array) -> Kernels:
-    """The named kernels, or by default the fastest that are proven on arrays like `x`."""
+    """The named kernels, or by default the fastest that are proven on arrays like `x`.
+
+    Parameters
+    ----------
+    name : {"cpu", "im2col", "cuda"} or None
+    x : Array
+        A batch of inputs.
+
+    Returns
+    -------
+    Kernels
+    """
     default = "cpu" if is_numpy(x) else "im2col"
     name = default if name is None else choose("kernels", name, {name: name for name in NAMES})
     if name == "cpu" and not is_numpy(x):

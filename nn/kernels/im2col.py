@@ -16,6 +16,23 @@ __all__ = ["Means", "col2im", "convolve", "im2col", "some_patches"]
 def im2col(x: Array, size: int, stage: Stage) -> Array:
     """φ: images (N, H, W, C) to patches (N, H′, W′, size·size·C).
 
+    Parameters
+    ----------
+    x : Array
+    size : int
+        The side of a filter.
+    stage : Stage
+        It gives the padding, the stride and the dilation.
+
+    Returns
+    -------
+    Array
+
+    References
+    ----------
+    Chellapilla, Puri & Simard (2006), High performance convolutional neural networks for document
+    processing.
+
     Examples
     --------
     >>> im2col(np.arange(1.0, 10.0).reshape(1, 3, 3, 1), 2, Stage(padding=0))[0, 0]
@@ -28,7 +45,19 @@ def im2col(x: Array, size: int, stage: Stage) -> Array:
 
 
 def col2im(patches: Array, shape: tuple[int, ...], size: int, stage: Stage) -> Array:
-    """φᵀ, the adjoint of `im2col` on images of this shape: add every patch back, and crop."""
+    """φᵀ, the adjoint of `im2col` on images of this shape: add every patch back, and crop.
+
+    Parameters
+    ----------
+    patches : Array
+    shape : (N, H, W, C)
+    size, stage
+        As for `im2col`.
+
+    Returns
+    -------
+    Array
+    """
     (images, height, width, depth), padding = shape, stage.padding
     padded = namespace(patches).zeros(
         (images, height + 2 * padding, width + 2 * padding, depth),
@@ -54,7 +83,22 @@ def some_patches(x: Array, size: int, stage: Stage, most: int, rng: np.random.Ge
 
 
 def convolve(x: Array, weights: Array, bias: Array, stage: Stage) -> tuple[Array, "FrozenStage"]:
-    """Run a stage on NHWC images. Returns its output, and the stage frozen at this input."""
+    """Run a stage on images.
+
+    Parameters
+    ----------
+    x : Array, shape (N, H, W, C)
+    weights : Array, shape (size, size, C, filters)
+    bias : Array, shape (filters,)
+    stage : Stage
+
+    Returns
+    -------
+    y : Array
+        The output.
+    frozen : FrozenStage
+        The stage, with the choices that its ReLU and pooling made at this input.
+    """
     frozen = FrozenStage(x.shape, weights.shape, stage)
     y = frozen.apply(x, weights, bias)  # nothing is selected yet, so this is the convolution
     if stage.pool > 1:  # pooling commutes with ReLU, and going first leaves it less to do

@@ -13,11 +13,22 @@ DROPPED = -1  # in a fused stage, the winner of a window that the ReLU set to ze
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """A convolution, with the ReLU and max pooling that directly follow it."""
+    """A convolution, with the ReLU and max pooling that directly follow it.
+
+    Parameters
+    ----------
+    padding : int
+        The zeros on each side.
+    relu : bool
+    pool : int
+        The side and the stride of the pooling window; 1 is no pooling.
+    stride, dilation : int
+        Of the convolution.
+    """
 
     padding: int
     relu: bool = False
-    pool: int = 1  # the window's side and stride; 1 is no pooling
+    pool: int = 1
     stride: int = 1
     dilation: int = 1
 

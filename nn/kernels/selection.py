@@ -13,6 +13,8 @@ from numopt.backend import Array, copy, namespace
 
 
 class Selection(Protocol):
+    """A linear map that picks or averages entries, and its adjoint."""
+
     def select(self, x: Array) -> Array:
         """The entries of x that were chosen."""
 

@@ -33,15 +33,44 @@ class Activation(Layer):
 
     @abstractmethod
     def value(self, x: Array) -> Array:
-        """a(x)."""
+        """The function a(x).
+
+        Parameters
+        ----------
+        x : Array
+
+        Returns
+        -------
+        Array
+        """
 
     @abstractmethod
     def slope(self, x: Array, y: Array) -> Array:
-        """a′(x), where y = a(x)."""
+        """The first derivative a′(x).
+
+        Parameters
+        ----------
+        x, y : Array
+            The input, and y = a(x).
+
+        Returns
+        -------
+        Array
+        """
 
     @abstractmethod
     def bend(self, x: Array, y: Array) -> Array:
-        """a″(x), which only the exact Hessian needs."""
+        """The second derivative a″(x), which only the exact Hessian needs.
+
+        Parameters
+        ----------
+        x, y : Array
+            The input, and y = a(x).
+
+        Returns
+        -------
+        Array
+        """
 
     def output_shape(self, shape: Shape) -> Shape:
         return shape

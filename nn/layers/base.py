@@ -40,14 +40,49 @@ class Layer(ABC):
 
     @abstractmethod
     def output_shape(self, shape: Shape) -> Shape:
-        """The shape of the output for this input. A ValueError if the input does not fit."""
+        """The shape of the output for this input. A ValueError if the input does not fit.
+
+        Parameters
+        ----------
+        shape : tuple of int
+            The shape of one input.
+
+        Returns
+        -------
+        tuple of int
+        """
 
     def parameter_shapes(self, shape: Shape) -> list[Shape]:
-        """The shapes of the weights and the bias for this input, if it has any."""
+        """The shapes of the weights and the bias for this input, if it has any.
+
+        Parameters
+        ----------
+        shape : tuple of int
+            The shape of one input.
+
+        Returns
+        -------
+        list of tuple of int
+        """
         return []
 
     def initial(self, shape: Shape, rng: np.random.Generator) -> list[Array]:
-        """The first parameters: zero biases, and weights from N(0, 2/fan-in) (He et al. 2015)."""
+        """The first parameters: zero biases, and weights from N(0, 2/fan-in).
+
+        Parameters
+        ----------
+        shape : tuple of int
+            The shape of one input.
+        rng : numpy.random.Generator
+
+        Returns
+        -------
+        list of ndarray
+
+        References
+        ----------
+        He, Zhang, Ren & Sun (2015), Delving deep into rectifiers.
+        """
         return [
             rng.normal(0, math.sqrt(2 / math.prod(part[:-1])), part) if part[1:] else np.zeros(part)
             for part in self.parameter_shapes(shape)
@@ -61,7 +96,21 @@ class Layer(ABC):
     def forward(
         self, parameters: Sequence[Array], x: Array, kernels: Kernels
     ) -> tuple[Array, Linearization]:
-        """The output for a batch, and the derivatives there."""
+        """The output for a batch, and the derivatives there.
+
+        Parameters
+        ----------
+        parameters : sequence of Array
+            In the shapes of `parameter_shapes`.
+        x : Array
+            A batch of inputs.
+        kernels : Kernels
+
+        Returns
+        -------
+        y : Array
+        derivatives : Linearization
+        """
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,11 +20,23 @@ from numopt.options import check_count, choose
 
 @dataclass(frozen=True)
 class Conv2D(Layer):
-    """Cross-correlation with `filters` kernels of `size` × `size`, plus a bias.
+    """Cross-correlation with square filters, plus a bias.
 
-    The weights have shape (size, size, input channels, filters). `padding` is the number of zeros
-    on each side, or "valid" (none), "same" or "full". The last two are half and all of
-    dilation·(size - 1), which for "same" must be even.
+    The weights have shape (size, size, input channels, filters).
+
+    Parameters
+    ----------
+    filters : int
+        The channels of the output.
+    size : int
+        The side of each filter.
+    padding : int or {"same", "valid", "full"}
+        The zeros on each side. "valid" is none. "same" and "full" are half and all of
+        dilation·(size - 1), which for "same" must be even.
+    stride : int
+        The distance between the places where a filter is applied.
+    dilation : int
+        The distance between the pixels that a filter reads.
     """
 
     filters: int

@@ -17,19 +17,62 @@ class CustomLayer(Layer):
 
     @abstractmethod
     def value(self, parameters: Sequence[Array], x: Array) -> Array:
-        """y."""
+        """The output y.
+
+        Parameters
+        ----------
+        parameters : sequence of Array
+            In the shapes of `parameter_shapes`.
+        x : Array
+            A batch of inputs.
+
+        Returns
+        -------
+        Array
+        """
 
     @abstractmethod
     def tangent(
         self, parameters: Sequence[Array], x: Array, direction: Sequence[Array], r_x: Array
     ) -> Array:
-        """The derivative of y as the parameters move along `direction`, and x along `r_x`."""
+        """The derivative of y as the parameters move along `direction`, and x along `r_x`.
+
+        Parameters
+        ----------
+        parameters : sequence of Array
+            In the shapes of `parameter_shapes`.
+        x : Array
+            A batch of inputs.
+        direction : sequence of Array
+            The change of each parameter.
+        r_x : Array
+            The change of x.
+
+        Returns
+        -------
+        Array
+        """
 
     @abstractmethod
     def backward(
         self, parameters: Sequence[Array], x: Array, error: Array
     ) -> tuple[Sequence[Array], Array]:
-        """The gradients of <error, y> in the parameters and in x."""
+        """The gradients of <error, y> in the parameters and in x.
+
+        Parameters
+        ----------
+        parameters : sequence of Array
+            In the shapes of `parameter_shapes`.
+        x : Array
+            A batch of inputs.
+        error : Array
+            The gradient of the loss in y.
+
+        Returns
+        -------
+        of_parameters : sequence of Array
+        of_x : Array
+        """
 
     def curvature(
         self,
@@ -42,6 +85,24 @@ class CustomLayer(Layer):
         """The derivative of `backward` along the same move, which only the exact Hessian needs.
 
         Unless this is overridden, it is a central difference.
+
+        Parameters
+        ----------
+        parameters : sequence of Array
+            In the shapes of `parameter_shapes`.
+        x : Array
+            A batch of inputs.
+        error : Array
+            The gradient of the loss in y.
+        direction : sequence of Array
+            The change of each parameter.
+        r_x : Array
+            The change of x.
+
+        Returns
+        -------
+        of_parameters : sequence of Array
+        of_x : Array
         """
         point, move = [*parameters, x], [*direction, r_x]
         size, length = (max(map(max_abs, arrays)) or 1.0 for arrays in (point, move))

@@ -14,7 +14,13 @@ from numopt.options import check_count
 
 @dataclass(frozen=True)
 class Dense(Layer):
-    """y = xW + b, with W of shape (inputs, units). An image is flattened in HWC order first."""
+    """y = xW + b, with W of shape (inputs, units). An image is flattened in HWC order first.
+
+    Parameters
+    ----------
+    units : int
+        The number of outputs.
+    """
 
     units: int
 

@@ -32,7 +32,15 @@ class _Pool2D(Layer):
 
 
 class MaxPool2D(_Pool2D):
-    """The maximum of each `size` × `size` window. A ragged last row or column is dropped."""
+    """The maximum of each `size` × `size` window. A ragged last row or column is dropped.
+
+    Parameters
+    ----------
+    size : int
+        The side of a window.
+    stride : int, optional
+        The distance between windows. By default it is `size`, so that they do not overlap.
+    """
 
     def forward(
         self, parameters: Sequence[Array], x: Array, kernels: Kernels
@@ -42,7 +50,15 @@ class MaxPool2D(_Pool2D):
 
 
 class AvgPool2D(_Pool2D):
-    """The mean of each `size` × `size` window. A ragged last row or column is dropped."""
+    """The mean of each `size` × `size` window. A ragged last row or column is dropped.
+
+    Parameters
+    ----------
+    size : int
+        The side of a window.
+    stride : int, optional
+        The distance between windows. By default it is `size`, so that they do not overlap.
+    """
 
     def forward(
         self, parameters: Sequence[Array], x: Array, kernels: Kernels

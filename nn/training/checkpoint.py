@@ -4,36 +4,46 @@ import json
 import os
 import time
 import zlib
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nn import storage
+from nn.arrays import Scaling
 from nn.objective import Objective
+from nn.training.migration import from_format_1
 from nn.training.schedule import Stage
 from nn.training.session import Position
+from nn.training.standardization import Standardization
 from nn.trees import Tree, tree_map
 from numopt.backend import Array, is_array, namespace, to_numpy
 
-_LABELS = "validation labels"
+
+class SavedRun(NamedTuple):
+    """What a checkpoint holds besides the model."""
+
+    settings: Tree  # as `describe_run` gave them
+    standardization: Standardization
+    position: Position
+    history: dict[str, Array]
 
 
 class Checkpoint:
-    """A file that holds a run's position and history, and says which run that is."""
+    """A file that holds a run's position and history, and says which run that is.
 
-    def __init__(
-        self, path: str | os.PathLike[str], interval: float, objective: Objective, identity: Tree
-    ) -> None:
-        self._path, self._interval, self._objective = (
-            storage.checked_target(path),
-            interval,
-            objective,
-        )
-        self._identity = json.loads(json.dumps(identity, default=_name))
+    Parameters
+    ----------
+    path : path
+    interval : float
+        The seconds after which it is due to be saved again.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], interval: float) -> None:
+        self._path, self._interval = storage.checked_target(path), interval
         self._stamp, self._saved_at = self._stamp_now(), time.monotonic()
 
-    def open(self, resume: bool) -> tuple[Position, dict[str, Array]] | None:
-        """The position and the history to go on from, if the file exists."""
+    def open(self, resume: bool, objective: Objective) -> SavedRun | None:
+        """The run to go on from, on the device of the objective, if the file exists."""
         if self._stamp is None:
             return None
         if not resume:
@@ -43,29 +53,47 @@ class Checkpoint:
         header, _ = storage.read(self._path)
         if "training" not in header:
             raise ValueError(f"{self._path} holds only a model; pass its weights as w0 instead")
-        saved, x = header["training"], self._objective.x
-        run = {_LABELS: self._identity[_LABELS]} | saved["run"]  # not every file records them
-        if other := [key for key, value in self._identity.items() if run.get(key) != value]:
+        saved, x = header["training"], objective.x
+        if header["version"] == 1:
+            saved = from_format_1(saved, objective)
+
+        def on_device(leaf: Any) -> Any:
+            return namespace(x).asarray(leaf, device=x.device) if is_array(leaf) else leaf
+
+        position, units = tree_map(on_device, [saved["position"], saved["standardization"]])
+        inputs, targets = (units[side] and Scaling(*units[side]) for side in ("inputs", "targets"))
+        standardization = Standardization(objective.net, inputs, targets, units["centres_sigmoids"])
+        return SavedRun(saved["run"], standardization, Position(**position), saved["history"])
+
+    def check(self, saved: Tree, settings: Tree) -> None:
+        """Refuse to resume with other settings. One that is None takes its saved value."""
+        # An option that is newer than the checkpoint is at odds with nothing in it.
+        pairs = zip(settings["options"], saved["options"], strict=False)
+        saved = saved | {"options": [now | earlier for now, earlier in pairs]}
+        other = [key for key, value in settings.items() if value not in (None, saved[key])]
+        if other:
             raise ValueError(
                 f"{self._path} belongs to a run that differs in its {', '.join(other)}"
             )
-        position = tree_map(
-            lambda leaf: namespace(x).asarray(leaf, device=x.device) if is_array(leaf) else leaf,
-            saved["position"],
-        )
-        return Position(**position), saved["history"]
 
     @property
     def is_due(self) -> bool:
+        """Whether the interval has passed since the last save."""
         return time.monotonic() - self._saved_at >= self._interval
 
-    def save(self, w: Array, position: Position, history: dict[str, Array]) -> None:
+    def save(self, model: storage.Model, run: SavedRun) -> None:
+        """Replace the file, unless another run has written it meanwhile."""
         if self._stamp_now() not in (None, self._stamp):
             raise FileExistsError(f"another run has written {self._path}, so it is not replaced")
-        training = {"run": self._identity, "position": position._asdict(), "history": history}
-        net, classes = self._objective.net, self._objective.targets.classes
+        names = "inputs", "targets", "centres_sigmoids"
+        training = {
+            "run": run.settings,
+            "standardization": {name: getattr(run.standardization, name) for name in names},
+            "position": run.position._asdict(),
+            "history": run.history,
+        }
         try:
-            storage.write(self._path, net, w, classes, training=training)
+            storage.write(self._path, model, training=training)
         finally:  # an interrupt may come just after the file was replaced
             self._stamp, self._saved_at = self._stamp_now(), time.monotonic()
 
@@ -74,25 +102,32 @@ class Checkpoint:
         return (stat.st_ino, stat.st_mtime_ns) if stat else None
 
 
-def identity(
-    objective: Objective, validation: Objective | None, stages: list[Stage], seed: int, w: Array
+def describe_run(
+    objective: Objective,
+    validation: Objective | None,
+    stages: list[Stage],
+    seed: int,
+    w0: Array | None,
+    l2: float | None,
+    standardize: bool | None,
 ) -> Tree:
     """All that decides a run's path. The last stage's length does not, so a run can be extended."""
-    return {
+    settings = {
         "network": storage.describe(objective.net),
         "data": _checksum(objective.x, objective.targets.values),
-        "validation data": validation and [len(validation), _checksum(validation.x)],
-        _LABELS: validation and _checksum(validation.targets.values),
+        "validation data": [len(validation), _checksum(validation.x)] if validation else [],
+        "validation labels": validation and _checksum(validation.targets.values),
         "loss": objective.loss.__name__,
-        "l2": objective.l2,
-        "standardising of the inputs": True if objective.prepare else None,
+        "l2": l2,
+        "standardize": standardize,
         "seed": seed,
-        "first weights": _checksum(w),
+        "first weights": None if w0 is None else _checksum(w0),
         "method": [stage.trainer.name for stage in stages],
         "options": [dict(stage.options) for stage in stages],
         "batch or sample size": [(stage.batches, stage.sample_size) for stage in stages],
         "epochs before a change of method": [stage.epochs for stage in stages[:-1]],
     }
+    return json.loads(json.dumps(settings, default=_name))
 
 
 def _checksum(*arrays: Array) -> int:

@@ -20,10 +20,34 @@ from numopt.backend import Array, Scalar, diagonal, invert_definite, like, names
 
 PATCHES = 32  # of each image, that its layer's input factor is estimated from
 WIDEST = 1200  # a wider factor keeps only blocks on its diagonal, so that its size stays linear
+LARGEST = 2**22  # numbers in a factor. The blocks of a very wide one are narrowed to fit
 
 
-def estimate_factors(sample: Objective, w: Array, rng: np.random.Generator) -> Tree:
-    """The factors of each layer with weights, as means over these examples."""
+def estimate_factors(
+    sample: Objective, w: Array, rng: np.random.Generator, earlier: Tree = None
+) -> Tree:
+    """The factors of each layer with weights, as means over some examples.
+
+    Parameters
+    ----------
+    sample : Objective
+    w : Array
+        The weights.
+    rng : numpy.random.Generator
+    earlier : Tree, optional
+        Factors whose blocks the new ones must share, so that the two can be averaged.
+
+    Returns
+    -------
+    Tree
+
+    References
+    ----------
+    Martens & Grosse (2015), Optimizing neural networks with Kronecker-factored approximate
+    curvature.
+
+    Grosse & Martens (2016), A Kronecker-factored approximate Fisher matrix for convolution layers.
+    """
     seed = rng.integers(2**62).item()
 
     def of_chunk(forward: Pass, loss: Loss, index: int) -> Tree:
@@ -33,10 +57,12 @@ def estimate_factors(sample: Objective, w: Array, rng: np.random.Generator) -> T
             if isinstance(layer, BilinearLinearization):
                 a = layer.map.input_rows(layer.x, PATCHES * count, rng)
                 share = count / len(sample)
+                older = earlier[str(i)] if earlier else {}
+                errors = layer.map.output_errors(error)
                 factors[str(i)] = {
                     "mean": namespace(a).mean(a, axis=0) * share,
-                    "inputs": _blocks(a, share / a.shape[0]),
-                    "errors": _blocks(layer.map.output_errors(error), 1 / len(sample)),
+                    "inputs": _blocks(a, share / a.shape[0], older.get("inputs")),
+                    "errors": _blocks(errors, 1 / len(sample), older.get("errors")),
                 }
             elif sample.net.weight_shapes[i]:  # of a user's layer, only the diagonal is estimated
                 gradients = layer.backward(error, to_input=False)[0]
@@ -51,13 +77,35 @@ def invert_factors(factors: Tree, damping: float, variance: float = 1.0) -> Tree
 
     In regression, the last layer's weights carry the units of the targets. So the curvature of all
     other layers grows with the targets' `variance`, and their damping must too.
+
+    Parameters
+    ----------
+    factors : Tree
+    damping : float
+    variance : float
+
+    Returns
+    -------
+    Tree
     """
     last = max(factors, key=int)
     return {i: _inverted(f, damping * (1 if i == last else variance)) for i, f in factors.items()}
 
 
 def precondition(inverses: Tree, net: Sequential, v: Array) -> Array:
-    """F⁻¹v."""
+    """The product F⁻¹v.
+
+    Parameters
+    ----------
+    inverses : Tree
+        From `invert_factors`.
+    net : Sequential
+    v : Array
+
+    Returns
+    -------
+    Array
+    """
     xp, solved = namespace(v), []
     for i, parts in enumerate(net.by_layer(v)):
         if (layer := inverses.get(str(i))) is None:
@@ -81,7 +129,7 @@ def _inverted(layer: Tree, damping: float) -> Tree:
     inputs, errors = (_mean_eigenvalue(layer[side]) for side in ("inputs", "errors"))
     of_inputs = (damping * (inputs + 1e-8) / (errors + 1e-4 * damping)) ** 0.5
     mean, bias = layer["mean"], 1 / (1 + of_inputs)
-    means = [mean[cut] for cut in _cuts(mean.shape[0])]
+    means = [mean[cut] for cut in even_slices(mean.shape[0], len(layer["inputs"]))]
     centred = [A - bias * m[:, None] * m for A, m in zip(layer["inputs"], means, strict=True)]
     return {
         "mean": bias * mean,
@@ -101,17 +149,18 @@ def _damped_inverse(matrix: Array, damping: Scalar) -> Array:
     return math.nan * matrix
 
 
-def _cuts(width: int) -> list[slice]:
-    return even_slices(width, math.ceil(width / WIDEST))
-
-
-def _blocks(rows: Array, weight: float) -> list[Array]:
-    parts = (rows[:, cut] for cut in _cuts(rows.shape[1]))
+def _blocks(rows: Array, weight: float, earlier: list[Array] | None) -> list[Array]:
+    """The blocks on the diagonal of weight·rowsᵀrows."""
+    width = rows.shape[1]
+    widest = max(1, min(WIDEST, LARGEST // width))
+    count = len(earlier) if earlier else math.ceil(width / widest)
+    parts = (rows[:, cut] for cut in even_slices(width, count))
     return [part.T @ part * weight for part in parts]
 
 
 def _times(blocks: list[Array], matrix: Array) -> Array:
-    parts = [A @ matrix[cut, :] for A, cut in zip(blocks, _cuts(matrix.shape[0]), strict=True)]
+    cuts = even_slices(matrix.shape[0], len(blocks))
+    parts = [A @ matrix[cut, :] for A, cut in zip(blocks, cuts, strict=True)]
     return parts[0] if len(parts) == 1 else namespace(matrix).concat(parts)
 
 

@@ -30,8 +30,13 @@ def stages(
     batch_size: int | None,
     sample_size: int | None,
     count: int,
+    saved_options: Sequence[Mapping[str, Any]] = (),
 ) -> list[Stage]:
-    """A name gives one stage, and a list of (name, epochs) or (name, epochs, options) several."""
+    """A name gives one stage, and a list of (name, epochs) or (name, epochs, options) several.
+
+    The `saved_options` of each stage of a resumed run take the place of today's defaults.
+    """
+    saved = iter(saved_options)
     for name, value in ("batch_size", batch_size), ("sample_size", sample_size):
         check_count(name, 1 if value is None else value)
 
@@ -45,6 +50,7 @@ def stages(
             check_count("factor_interval", options.get("factor_interval", 1))
             for key in options.keys() & {"damping", "trust"}:
                 check_range(key, options[key], 1e-30)
+        options = {**next(saved, trainer.defaults), **options}
         if not options.get("average", True):
             trainer = replace(trainer, is_averaged=False)
         batches = -(-count // (batch_size or trainer.batch_size or count))

@@ -9,8 +9,8 @@ import numpy as np
 
 from nn.objective import Objective
 from nn.training.schedule import Stage
+from nn.training.standardization import Standardization
 from nn.training.trainer import StepContext
-from nn.training.units import Units
 from nn.trees import Tree
 from numopt import State
 from numopt.backend import Array, inner, read
@@ -47,11 +47,9 @@ class Session:
         seed: int,
         validation: Objective | None,
         patience: int | None,
-        units: Units | None,
+        standardization: Standardization,
     ) -> None:
-        for part in filter(None, (objective, validation)):
-            part.prepare = units.standardised if units else None
-        self._units = units
+        self.standardization = standardization
         self._objective, self._stages, self._seed = objective, stages, seed
         self._validation, self._patience = validation, patience
         self._order = lru_cache(1)(self._shuffled)
@@ -65,7 +63,7 @@ class Session:
         measures = f, g, accuracy = self._batch(0, 0).measure(w, needs_gradient)
         memory = {"measures": list(measures)} if needs_gradient else {}
         self.position = Position(w, w, f, accuracy, f, memory=memory)
-        return State(w, f, g), {
+        return State(w, self._reported(f), g), {
             "epoch": 0.0,
             "accuracy": _if_any(accuracy),
             **self._validated(self.position),
@@ -76,7 +74,12 @@ class Session:
         """What training would return now."""
         best = self.position.best
         w = best["w"] if best and self._patience is not None else self.position.average
-        return self._units.absorbed(self._objective, w) if self._units else w
+        return self.standardization.given_weights(w)
+
+    @property
+    def loss(self) -> float:
+        """The training loss over the recent batches, in the user's units."""
+        return self._reported(self.position.loss)
 
     def __iter__(self) -> Iterator[tuple[Position, State, dict[str, Any]]]:
         """Each step's position with its record. The caller makes it the session's `position`."""
@@ -116,7 +119,7 @@ class Session:
                 return
             at, record = self._advanced(at, w, loss, accuracy, memory)
             record["gradient_norm"] = None if state.jac is None else math.sqrt(slope)
-            yield at, state._replace(fun=loss, jac=None), record
+            yield at, state._replace(fun=self._reported(loss), jac=None), record
         with np.errstate(all="ignore"):  # nothing has been evaluated where the last step ended
             last = self._objective.subset(np.arange(min(len(self._objective), 64)))
             if not self._is_sound(last.value(self.position.w)):
@@ -152,7 +155,11 @@ class Session:
         if self._validation is None:
             return {}
         loss, _, accuracy = self._validation.measure(at.average, False) if at else 3 * [None]
+        loss = loss and self._reported(loss)
         return {"validation_loss": loss, "validation_accuracy": accuracy and _if_any(accuracy)}
+
+    def _reported(self, loss: float) -> float:
+        return loss * self.standardization.loss_unit
 
     def _with_steps_left(self, at: Position) -> Position | None:
         """The position itself, or the start of the next stage if its own is over."""
@@ -174,7 +181,7 @@ class Session:
         self.outcome = Outcome(
             Status.NOT_FINITE,
             f"Training diverged at step {self.position.nit}; x holds the last sound weights. "
-            "Lower the learning_rate, or scale the inputs.",
+            "Lower the learning_rate.",
         )
         self.position = sound
 

@@ -4,28 +4,44 @@ import numpy as np
 
 from nn.layers import Conv2D, Dense
 from nn.objective import Objective
-from numopt.backend import Array, all_finite, copy, namespace, to_numpy
+from nn.trees import flatten
+from numopt.backend import Array, namespace, to_numpy
 
 EXAMPLES = 1000  # that the mean and the spread of the data are taken from
 
 
-def first_weights(objective: Objective, w0: Array | None, seed: int, is_quiet: bool) -> Array:
-    """A copy of w0; or ``net.init(seed)``, with its last layer set to suit the targets."""
+def first_weights(objective: Objective, seed: int, has_small_outputs: bool) -> Array:
+    """``net.init(seed)``, with its first and last layers set to suit the data.
+
+    Parameters
+    ----------
+    objective : Objective
+        The examples, in the units that training sees.
+    seed : int
+    has_small_outputs : bool
+        Whether to shrink the last layer, which keeps noisy steps from undoing the layers below.
+
+    Returns
+    -------
+    Array
+        On the device of the examples.
+    """
     net = objective.net
-    if w0 is None:
-        w0 = net.init(seed)
-        last = next(parts for parts in reversed(net.by_layer(w0)) if parts)
-        if (
-            is_quiet and len(last) == 2
-        ):  # small outputs keep noisy steps from undoing the layers below
-            last[0][...] *= 0.1
-        if moments := target_moments(objective):
-            last[0][...] *= moments[1] ** 0.5
-            last[1][...] = moments[0]
-    w = copy(net.check_weights(w0, objective.x))
-    if not all_finite(w):
-        raise ValueError("w0 must be finite, but it holds NaN or infinity")
-    return w
+    w = net.init(seed)
+    last = next(parts for parts in reversed(net.by_layer(w)) if parts)
+    if has_small_outputs and len(last) == 2:
+        last[0][...] *= 0.1
+    if moments := target_moments(objective):
+        last[0][...] *= moments[1] ** 0.5
+        last[1][...] = moments[0]
+    w = net.check_weights(w, objective.x)
+    if not isinstance(net.stages[0], Dense):
+        return w
+    # Nothing can be learnt about an input that never varies, so it must have no effect.
+    xp, (low, high) = namespace(w), objective.input_extremes
+    weights, *others = net.unflatten(w)
+    varies = xp.astype(xp.reshape(high > low, (-1, 1)), w.dtype)
+    return flatten([varies * weights, *others])
 
 
 def target_moments(objective: Objective) -> tuple[Array, float] | None:

@@ -19,7 +19,18 @@ FACTOR_DECAY = 0.92
 
 
 def first_order(make_rule: Callable[..., Any], context: StepContext) -> StepResult:
-    """w ← w + rule(g)."""
+    """One step w ← w + rule(g).
+
+    Parameters
+    ----------
+    make_rule : callable
+        One of numopt's first-order steps.
+    context : StepContext
+
+    Returns
+    -------
+    StepResult
+    """
     rule = with_state(configure(make_rule, context.options), context.memory)
     ahead = context.w + rule.look_ahead() if isinstance(rule, steps.Nesterov) else context.w
     f, g, accuracy = context.batch.measure_lazily(ahead)
@@ -27,7 +38,21 @@ def first_order(make_rule: Callable[..., Any], context: StepContext) -> StepResu
 
 
 def kfac(context: StepContext) -> StepResult:
-    """A natural-gradient step with Kronecker factors, which are refreshed only now and then."""
+    """A natural-gradient step with Kronecker factors, which are refreshed only now and then.
+
+    Parameters
+    ----------
+    context : StepContext
+
+    Returns
+    -------
+    StepResult
+
+    References
+    ----------
+    Martens & Grosse (2015), Optimizing neural networks with Kronecker-factored approximate
+    curvature.
+    """
     w, batch, memory = context.w, context.batch, _with_fresh_factors(context)
     f, g, accuracy = batch.measure_lazily(w)
     preconditioner = partial(precondition, memory["inverses"], batch.net)
@@ -44,7 +69,8 @@ def _with_fresh_factors(context: StepContext) -> Tree:
     if (k := memory["steps"]) == 0:
         memory["variance"] = (target_moments(context.batch) or (None, 1.0))[1]
     if k in EARLY_STEPS or k % every == 0:
-        fresh = estimate_factors(sample_of(context, context.sample_size), context.w, context.rng)
+        sample = sample_of(context, context.sample_size)
+        fresh = estimate_factors(sample, context.w, context.rng, memory.get("factors"))
         share, older = max(1 - FACTOR_DECAY, 1 / (2 + k / 10)), memory.get("factors", fresh)
         memory["factors"] = tree_map(lambda old, new: old + share * (new - old), older, fresh)
     if k in EARLY_STEPS[::2] or k % (2 * every) == 0:
@@ -54,18 +80,26 @@ def _with_fresh_factors(context: StepContext) -> Tree:
 
 
 def _trust(context: StepContext, memory: Tree, loss: Scalar) -> tuple[Scalar, Tree]:
-    """The most pᵀFp of this step.
+    """The most pᵀFp of this step, and the memory for the next.
 
     The factors leave out how layers and pixels correlate, so a step can be far longer than it
     seems, and kill the ReLUs. The region therefore starts small, and shrinks when the loss jumps.
     It grows if examples repeat soon: the noise of longer steps keeps them from being memorised.
     """
-    usual, caution = memory.get("loss", loss), memory.get("caution", 0 * loss + 1 / 4)
-    is_in_nats = context.batch.loss.is_in_nats
-    has_jumped = loss > (1.1 * usual + 0.25 if is_in_nats else 2 * usual)
-    caution = where(has_jumped, larger(caution / 3, 1 / 100), smaller(1.1 * caution, 1.0))
+    mean_loss = memory.get("loss", loss)
+    deviation = memory.get("deviation", 0 * loss)
+    shrinkage = memory.get("caution", 0 * loss + 1 / 4)  # checkpoints store it under this name
+    if context.batch.loss.is_in_nats:
+        has_jumped = loss > 1.1 * mean_loss + 0.25
+        unit = 1.0
+    else:
+        # A few large errors make the loss differ from batch to batch, and that is no jump.
+        has_jumped = loss > 2 * mean_loss + 3 * deviation
+        unit = loss  # the variance of a Gaussian is what is left to explain
+        excess = smaller(abs(loss - mean_loss), mean_loss)
+        memory = memory | {"deviation": deviation + (excess - deviation) / 10}
+    shrinkage = where(has_jumped, larger(shrinkage / 3, 1 / 100), smaller(1.1 * shrinkage, 1.0))
     repeats = context.epoch * min(1.0, SOON / max(memory["steps"], 1))
-    boldness = max(1.0, min(repeats, memory["steps"] / 100, 3.0))
-    unit = 1.0 if is_in_nats else loss  # the variance of a Gaussian is what is left to explain
-    memory = memory | {"loss": usual + (loss - usual) / 5, "caution": caution}
-    return context.options["trust"] * caution * boldness * unit, memory
+    growth = max(1.0, min(repeats, memory["steps"] / 100, 3.0))
+    memory = memory | {"loss": mean_loss + (loss - mean_loss) / 5, "caution": shrinkage}
+    return context.options["trust"] * shrinkage * growth * unit, memory

@@ -186,6 +186,7 @@ def test_bad_archives_are_refused_by_name(tmp_path):
     refused("claims 8,000,000,000,000 bytes")
 
 
+@pytest.mark.filterwarnings("ignore::nn.DataWarning")
 def test_a_folder_of_images_as_people_save_them(tmp_path):
     grey, turned = IMAGES[0], Image.Exif()
     turned[0x0112] = 6  # stored on its side, as cameras do
@@ -203,7 +204,8 @@ def test_a_folder_of_images_as_people_save_them(tmp_path):
             image.save(tmp_path / folder / name, **settings)
         for junk in ".DS_Store", "._a.png", "Thumbs.db":
             (tmp_path / folder / junk).write_bytes(b"junk")
-    data = nn.datasets.load(tmp_path)
+    with pytest.warns(nn.DataWarning, match="Skipped 9 files"):
+        data = nn.datasets.load(tmp_path)
     assert_allclose(data.x_train, np.broadcast_to(grey[..., None] / 255, (12, 3, 4, 1)), rtol=1e-6)
     assert [*data.y_train, *data.y_test] == 6 * ["cats"] + 6 * ["émus"] + 6 * ["cats"]
 
@@ -219,3 +221,84 @@ def test_a_folder_of_images_as_people_save_them(tmp_path):
 def test_an_unknown_name_lists_the_choices():
     with pytest.raises(ValueError, match="'digits', 'mnist'"):
         nn.datasets.load("imagenet")
+
+
+def write_images(root, *names, pixels=IMAGES[0]):
+    for name in names:
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(root / name)
+
+
+def test_every_image_that_pillow_reads_is_kept(tmp_path):
+    write_images(tmp_path, "a/1.jfif", "b/1.tga", "c/1.pcx", "d/1.png")
+    (tmp_path / "d/1.png").rename(tmp_path / "d/no suffix")
+    assert list(nn.datasets.load(tmp_path).y_train) == list("abcd")
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        ("seg_train", "seg_test"),
+        ("seg_train/seg_train", "seg_test/seg_test"),
+        ("TrainImages", "VAL2017"),
+        ("pets/training_set", "pets/test_set"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_the_parts_of_a_set_are_not_its_classes(tmp_path, train, test):
+    write_images(tmp_path, f"{train}/cat/1.png", f"{train}/dog/1.png", f"{test}/dog/1.png")
+    data = nn.datasets.load(tmp_path)
+    assert (list(data.y_train), list(data.y_test)) == (["cat", "dog"], ["dog"])
+
+
+def test_a_class_may_be_called_train(tmp_path):
+    write_images(tmp_path, "train/1.png", "test_tube/1.png")
+    assert list(nn.datasets.load(tmp_path).y_train) == ["test_tube", "train"]
+
+
+def test_all_that_is_skipped_or_guessed_is_stated_with_its_count(tmp_path):
+    kept = "train/a/1.png", "train/a/more/2.png", "train/b/1.png", "test/a/1.png"
+    write_images(tmp_path, *kept, "val/a/1.png", "train/loose.png", "train/a/.cache/1.png")
+    for name in "train/c/notes.txt", "train/a/labels.txt", "train/a/weights.h5":
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text("text")
+    frames = [Image.fromarray(image) for image in IMAGES]
+    frames[0].save(tmp_path / "train/b/stack.tif", save_all=True, append_images=frames[1:])
+    with pytest.warns(nn.DataWarning) as caught:
+        assert list(nn.datasets.load(tmp_path).y_train) == list("aabb")
+    starts = "4 files, hidden or not images: 2 .txt", "2 images in no class", "1 folder with no"
+    for line, text in zip(caught, [*starts, "hold 1 image", "first frame of 1 file"], strict=True):
+        assert text in str(line.message)
+
+
+def test_unused_arrays_are_stated(tmp_path):
+    np.savez(tmp_path / "own.npz", x=IMAGES, y=LABELS, x_val=IMAGES, y_val=LABELS)
+    with pytest.warns(nn.DataWarning, match="2 arrays.*x_val, y_val"):
+        nn.datasets.load(tmp_path / "own.npz")
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2", "<i4"])
+def test_sixteen_bits_are_kept_whole(tmp_path, dtype):
+    pixels = np.array([[0, 1, 256, 65535]], dtype)
+    write_images(tmp_path, "a/1.tif", pixels=pixels)
+    assert_allclose(nn.datasets.load(tmp_path).x_train[0, ..., 0], pixels / 65535, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "cause"),
+    [(np.int32([[65536]]), "more than 16 bits"), (np.float32([[np.nan]]), "NaN")],
+)
+def test_pixels_without_a_meaning_are_refused_by_name(tmp_path, pixels, cause):
+    write_images(tmp_path, "a/1.tif", pixels=pixels)
+    with pytest.raises(ValueError, match=f"1.tif.*{cause}"):
+        nn.datasets.load(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["ppm", "png", "bmp", "jpg", "gif"])
+@pytest.mark.parametrize("length", [0, 10, 700])
+def test_a_truncated_image_is_named(tmp_path, suffix, length):
+    write_images(tmp_path, f"a/cut.{suffix}", pixels=PHOTO)
+    path = tmp_path / f"a/cut.{suffix}"
+    path.write_bytes(path.read_bytes()[:length])
+    with pytest.raises(ValueError, match=f"cannot read the image .*cut.{suffix}"):
+        nn.datasets.load(tmp_path)

@@ -1,8 +1,10 @@
 import json
+import os
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -108,7 +110,7 @@ def test_bad_files_and_paths_are_refused_by_name(tmp_path):
     arrays = dict(np.load(path))
     header = json.loads(str(arrays["header"]))
     for change, cause in [
-        ({"header": json.dumps(header | {"version": 2})}, "format version 2"),
+        ({"header": json.dumps(header | {"version": 3})}, "format version 3"),
         ({"header": "[]"}, "not a model"),
         ({"w": np.ones(3)}, f"has {NET.size} weights"),
         ({"w": np.array([None])}, "pickles are never opened"),
@@ -122,3 +124,60 @@ def test_a_run_does_not_resume_with_other_validation_labels(tmp_path):
     train(epochs=1, validation=(X, Y), checkpoint=tmp_path / "run")
     with pytest.raises(ValueError, match="differs in its validation labels"):
         train(validation=(X, Y[::-1]), checkpoint=tmp_path / "run", resume=True)
+
+
+def test_a_run_resumes_with_the_defaults_that_it_began_with(tmp_path, monkeypatch):
+    expected = train()
+    train(epochs=2, checkpoint=tmp_path / "run")
+    monkeypatch.setitem(TRAINERS[0].defaults, "trust", 1e-9)
+    monkeypatch.setattr("nn.training.units.SPREADS_IN_IMAGE", 1)
+    monkeypatch.setattr("nn.training.penalty.FEW_EXAMPLES", 999)
+    assert_array_equal(train(checkpoint=tmp_path / "run", resume=True).x, expected.x)
+    for change in {"options": {"trust": 1}}, {"l2": 1}, {"standardize": False}:
+        with pytest.raises(ValueError, match=f"differs in its {next(iter(change))}"):
+            train(checkpoint=tmp_path / "run", resume=True, **change)
+
+
+def test_a_model_knows_the_range_of_its_inputs(tmp_path):
+    pixels = (255 * X).astype(np.uint8)
+    result = train(x=pixels.astype(float), checkpoint=tmp_path / "run")
+    nn.save(tmp_path / "model", NET, result.x, result.classes, result.input_range)
+    net, w, classes = model = nn.load(tmp_path / "model")
+    assert model.input_range == nn.load(tmp_path / "run").input_range == (0, 254)
+    assert_array_equal(model.predict(pixels), net.predict(w, pixels.astype(float)))
+
+
+def test_saving_clears_the_drafts_of_killed_writers_and_no_other_file(tmp_path):
+    others = {".m[1].npz.notes.tmp", ".m1.npz.0123abcd.tmp"}
+    for name in ".m[1].npz.0123abcd.tmp", *others:
+        (tmp_path / name).touch()
+    nn.save(tmp_path / "m[1].npz", NET, NET.init())
+    assert {path.name for path in tmp_path.iterdir()} == {"m[1].npz", *others}
+
+
+def test_writers_that_overlap_all_succeed(tmp_path):
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda k: nn.save(tmp_path / "model", NET, NET.init(k % 2)), range(40)))
+    assert nn.load(tmp_path / "model").w.tolist() in [NET.init(k).tolist() for k in (0, 1)]
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs file modes")
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_file_keeps_its_mode(tmp_path, mode):
+    nn.save(path := tmp_path / "model", NET, NET.init())
+    path.chmod(mode)
+    nn.save(path, NET, NET.init())
+    assert path.stat().st_mode & 0o777 == mode
+
+
+def test_a_wrong_bit_anywhere_is_harmless_or_refused_by_name(tmp_path):
+    net, path = nn.Sequential([nn.Dense(1)], 1), tmp_path / "model.npz"
+    nn.save(path, net, w := net.init())
+    whole = path.read_bytes()
+    for k in [*range(200), *range(len(whole) - 320, len(whole))]:
+        path.write_bytes(whole[:k] + bytes([whole[k] ^ 1 << k % 8]) + whole[k + 1 :])
+        try:
+            assert_array_equal(nn.load(path).w, w)
+        except ValueError as error:
+            assert "model.npz" in str(error)

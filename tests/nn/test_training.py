@@ -262,7 +262,8 @@ def test_without_the_average_sgd_returns_its_last_weights():
     rng, net = np.random.default_rng(0), nn.mlp(3, 2, hidden=[4])
     x, y, w = rng.random((20, 3)), np.arange(20) % 2, net.init(dtype=np.float64)
     options = {"learning_rate": 0.1, "average": False}
-    result = nn.train(net, x, y, "sgd", 3, progress=False, l2=0.0, w0=w, options=options)
+    settings = {"l2": 0.0, "w0": w, "standardize": False, "options": options}
+    result = nn.train(net, x, y, "sgd", 3, progress=False, **settings)
     for _ in range(3):
         w = w - 0.1 * nn.Objective(net, x, y).value_and_grad(w)[1]
     assert np.allclose(result.x, w)

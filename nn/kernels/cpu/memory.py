@@ -1,5 +1,7 @@
 """Scratch memory for the compiled kernels."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,9 +14,16 @@ from numopt.backend import Array
 
 CACHE_LINE = 64
 
-# Releasing the GIL lets each thread run its own chunk of images.
-kernel = njit(cache=True, nogil=True, error_model="numpy")
 inlined = njit(inline="always")  # a call would count references to its arrays
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a loop. It releases the GIL, so that each thread can run its own chunk of images."""
+    compiled = partial(njit, function, nogil=True, error_model="numpy")
+    try:
+        return compiled(cache=True)
+    except RuntimeError:  # Numba has found no folder that it can write its cache to
+        return compiled(cache=False)
 
 
 @kernel

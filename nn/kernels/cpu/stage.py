@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from nn.chunks import single_threaded_blas
 from nn.kernels import im2col
 from nn.kernels.cpu import direct, patches, sparse, winograd
 from nn.kernels.cpu.memory import CACHE_LINE
@@ -13,6 +12,7 @@ from nn.kernels.cpu.multiply import ROWS
 from nn.kernels.cpu.pattern import Tiling, list_by_filter
 from nn.kernels.cpu.registers import REGISTERS, VECTOR_BYTES, Block
 from nn.kernels.interface import DROPPED, Stage
+from nn.threads import single_threaded_blas
 from numopt.backend import Array
 
 TILE_BYTES = 36 * 1024  # leaves room in the L1 cache for what streams past the tile
