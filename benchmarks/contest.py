@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from timing import median_seconds
 
-from nn.chunks import single_threaded_blas
+from nn.threads import single_threaded_blas
 
 Work = Callable[[], Any]
 
