@@ -1,10 +1,11 @@
 """Methods that run one of numopt's loops: a line search, a trust region or damping.
 
 The gradient comes from the whole batch, and the curvature from a sample of it: a step needs an
-accurate gradient but only rough curvature (Byrd, Chin, Neveitt & Nocedal 2011). The loop starts
-afresh at each step, from the memory of the last.
+accurate gradient but only rough curvature (Byrd, Chin, Neveitt & Nocedal 2011). Each step makes
+a new loop on its own batch, which goes on from the state that the last one yielded.
 """
 
+import math
 from functools import partial
 
 import numpy as np
@@ -13,11 +14,11 @@ from nn.losses import Loss
 from nn.objective import Measures, Objective
 from nn.passes import Pass
 from nn.training.kronecker import estimate_factors, invert_factors, precondition
-from nn.training.trainer import StepContext, StepResult, sample_of, state_of, with_state
+from nn.training.trainer import StepContext, StepResult, sample_of
 from nn.trees import Tree, flatten
-from numopt import Method, loops, steps
-from numopt.backend import Array, Product, like, norm
-from numopt.models import LBFGS, Model, QuasiNewton
+from numopt import Method, State, loops, steps
+from numopt.backend import Array, Product, like
+from numopt.models import Model, lbfgs_model
 from numopt.options import choose, configure
 
 FACTOR_SAMPLE = 256
@@ -26,62 +27,53 @@ PROBES = 4  # of each chunk, for the mean squared gradient
 
 def guarded(row: Method, context: StepContext) -> StepResult:
     """One iteration of a step and a loop. `row.needs` says which kind of model they get."""
-    memory, problem = context.memory, _Problem(row, context)
-    options = {**context.options, **memory.get("carried", {}), "warm_start": False}
-    step, loop = with_state(configure(row.step, options), memory), configure(row.loop, options)
-    _replay(step, "forcing", [[size] for size in memory.get("gradient_norms", [])])
-    _replay(loop, "damping_rule", [[1.0, rho] for rho in memory.get("ratios", [])])
-    solve = partial(step, start=memory.get("p")) if context.options.get("warm_start") else step
-    if row.loop is loops.line_search:
-        loop = partial(loop, last_decrease=memory.get("decrease", 0.0))
-
-    states = loop(problem.value, problem.model_at, solve, context.w)
-    start = next(states)
+    memory, options, problem = context.memory, context.options, _Problem(row, context)
+    if row.needs == "inverse":
+        model_at = lbfgs_model(problem, maxcor=options.get("maxcor") or 10)
+    else:
+        model_at = problem.model_at
+    step, loop = configure(row.step, options), configure(row.loop, options)
+    last = State(context.w, math.nan, None, **memory.get("state", {}))
+    states = loop(problem.value, model_at, step, last)
+    state, stall = next(states), None
     try:
-        state, stall = next(states), None
+        state = next(states)
     except StopIteration as end:  # another batch may still show a way down
-        state, stall = start._replace(accepted=False), end.value if context.is_full_batch else None
+        # A line search that guessed its length from the last decrease must not do so again.
+        state = state._replace(
+            accepted=False, memory={**(state.memory or {}), "last_decrease": 0.0}
+        )
+        stall = end.value if context.is_full_batch else None
     here = problem.measures(state.x)
-    carried = {"initial_damping": state.damping, "initial_trust_radius": state.radius}
     memory = {
-        "step": state_of(step),
-        "carried": {name: value for name, value in carried.items() if value is not None},
+        "state": {"radius": state.radius, "damping": state.damping, "memory": state.memory},
         "measures": list(here) if context.is_full_batch else None,
-        "decrease": start.fun - state.fun,
-        "p": state.step.p if state.step and solve is not step else None,
-        "gradient_norms": [*memory.get("gradient_norms", []), norm(start.jac)],
-        "ratios": [] if state.accepted else [*memory.get("ratios", []), max(state.rho or 0, -1.0)],
-        "points": problem.points,
     }
-    return StepResult(state._replace(model=None), here.accuracy, memory, stall)
+    return StepResult(state._replace(model=None, memory=None), here.accuracy, memory, stall)
 
 
 def genetic(context: StepContext) -> StepResult:
     """One generation. The survivors of the last are scored again, on this batch."""
-    survivors = list(context.memory.get("survivors", []))
     mutate = configure(steps.Mutation, {**context.options, "seed": context.rng})
     loop = configure(loops.evolution, context.options)
-    states = loop(context.batch.value, None, mutate, context.w, None, survivors)
-    start, state = next(states), next(states, None)
-    accuracy = context.batch.measure((state or start).x, with_gradient=False).accuracy
-    stall = None if state else "the loss reached its target"
-    survivors = ((state or start).memory or {})["ancestors"] or []
-    return StepResult(state or start, accuracy, {"survivors": survivors}, stall)
+    last = State(context.w, math.nan, None, memory={"ancestors": context.memory.get("survivors")})
+    states = loop(context.batch.value, None, mutate, last)
+    start = next(states)
+    state = next(states, start)
+    accuracy = context.batch.measure(state.x, with_gradient=False).accuracy
+    stall = "the loss reached its target" if state is start else None
+    memory = {"survivors": state.memory["ancestors"]}
+    return StepResult(state._replace(memory=None), accuracy, memory, stall)
 
 
 class _Problem:
     """The batch as a loop sees it."""
 
     def __init__(self, row: Method, context: StepContext) -> None:
-        self._row, self._context, self.points = row, context, context.memory.get("points", [])
+        self._row, self._context = row, context
         known = context.memory.get("measures")
         self._start = Measures(*known) if known else context.batch.measure(context.w)
         self._last = context.w, self._start
-        self._secant = LBFGS(size := context.options.get("maxcor") or 10)
-        if row.needs == "inverse":
-            for point in self.points:
-                self._secant.observe(*point)
-            self.points = [*self.points, [context.w, self._start.gradient]][-size:]
 
     def measures(self, w: Array) -> Measures:
         if w is self._context.w:
@@ -96,24 +88,26 @@ class _Problem:
             return self._context.batch.value(w)
         return self.measures(w).value
 
+    def gradient(self, w: Array) -> Array:
+        return self.measures(w).gradient
+
     def model_at(self, w: Array) -> Model:
-        context, g = self._context, self.measures(w).gradient
-        if self._row.needs == "inverse":
-            return QuasiNewton(g, w, self._secant)
+        context = self._context
 
         def curvature() -> Array:
             kinds = {"gauss-newton": Objective.gauss_newton, "hessian": Objective.hessian}
             kind = choose("curvature", context.options["curvature"], kinds)
             return kind(sample_of(context, context.sample_size), w)
 
-        return Model(g, curvature, w, lambda _: _preconditioner(context))
+        return Model(self.gradient(w), curvature, w, lambda _: _preconditioner(context))
 
 
 def _preconditioner(context: StepContext) -> Product | None:
     name = context.options.get("preconditioner") or "none"
     make = choose("preconditioner", name, {"none": None, "diagonal": _diagonal, "kfac": _kronecker})
-    carried = {"initial_damping": 1e-3, **context.options, **context.memory.get("carried", {})}
-    return make(context, carried["initial_damping"] + context.batch.l2) if make else None
+    first_damping = context.options.get("initial_damping", 1e-3)
+    damping = context.memory.get("state", {}).get("damping") or first_damping
+    return make(context, damping + context.batch.l2) if make else None
 
 
 def _kronecker(context: StepContext, damping: float) -> Product:
@@ -135,10 +129,3 @@ def _diagonal(context: StepContext, damping: float) -> Product:
     mean_square = sample.sum_by_chunk(context.w, of_chunk) / (PROBES * len(sample))
     inverse = (mean_square + damping) ** -0.75
     return lambda v: inverse * v
-
-
-def _replay(part: object, name: str, calls: list[list[float]]) -> None:
-    """Bring a rule with a memory up to date, by repeating the calls that it has had."""
-    if rule := getattr(part, "keywords", {}).get(name):
-        for arguments in calls:
-            rule(*arguments)

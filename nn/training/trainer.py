@@ -5,7 +5,7 @@ leaves nothing half done, and a checkpoint needs no knowledge of the method.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,12 +54,8 @@ class Trainer:
 
 
 def state_of(step: Any) -> Tree:
-    """The state of one of numopt's steps, if it keeps any."""
-    return (
-        {f.name: getattr(step, f.name) for f in fields(step) if not f.init}
-        if is_dataclass(step)
-        else {}
-    )
+    """What one of numopt's first-order rules remembers."""
+    return {name: getattr(step, name) for name in step.remembers}
 
 
 def with_state(step: Any, memory: Tree) -> Any:

@@ -1,5 +1,6 @@
 """Martens' Hessian-free method as a PyTorch optimizer."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,6 +12,7 @@ from numopt.interop._torch_call import Closure
 from numopt.interop._torch_closure import ClosureProblem
 from numopt.models import Model
 from numopt.options import check_count, check_range
+from numopt.state import State
 
 __all__ = ["HessianFree"]
 
@@ -150,12 +152,11 @@ def _one_step(
 ) -> tuple[Array, float, Array]:
     """The next point and damping, and the solution of CG, at which the next solve starts."""
     solve = steps.HessianFree(max_products=max_products)
-    solve.solution = problem.free * solution
+    memory = {"step.solution": problem.free * solution}
+    last = State(problem.x, math.nan, None, damping=damping, memory=memory)
     # Only the start needs a model, since the next step brings another batch.
     model = Model(problem.g, lambda: problem.product, problem.x)
-    states = loops.hessian_free(
-        problem.value, lambda x: model, solve, problem.x, initial_damping=damping
-    )
+    states = loops.hessian_free(problem.value, lambda x: model, solve, last)
     next(states)
     state = next(states, None)
     if state is None:

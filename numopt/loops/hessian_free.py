@@ -8,12 +8,17 @@ from numopt.loops.damping import classic_rule
 from numopt.loops.step_length import armijo
 from numopt.loops.trial import Function
 from numopt.models import ModelAt
-from numopt.state import States
+from numopt.state import State, States
 from numopt.steps import HessianFree
 
 
 def hessian_free(
-    fun: Function, model_at: ModelAt, step: HessianFree, x: Array, *, initial_damping: float = 1.0
+    fun: Function,
+    model_at: ModelAt,
+    step: HessianFree,
+    x: Array | State,
+    *,
+    initial_damping: float = 1.0,
 ) -> States:
     """Martens' method: `damped_line_search` with his damping rule and his search.
 

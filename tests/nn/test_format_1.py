@@ -23,6 +23,9 @@ LABELS = np.array(["=a", "b", "ç"])[IMAGES[:, 0, :3, 0].argmax(axis=1)]
 TABLE = IMAGES[:, 0, :3, 0].astype(float)
 TARGETS = TABLE[:, :2] * [50, 1] + 7
 FEW_PRODUCTS = {"sample_size": 40, "options": {"max_products": 3}}
+BATCHES = {"batch_size": 100}
+RASH = {"initial_damping": 1e-5, "forcing": 1e-6}  # its first steps are rejected
+WARM = {"warm_start": True, "forcing": "quadratic"}
 
 RUNS = {
     "images": (CNN, IMAGES, LABELS, {"validation": 0.2, "patience": 9}),
@@ -35,6 +38,16 @@ RUNS = {
     "newton-cg": (CNN, IMAGES, LABELS, {"method": "newton-cg", **FEW_PRODUCTS}),
     "trust-ncg": (CNN, IMAGES, LABELS, {"method": "trust-ncg", **FEW_PRODUCTS}),
     "hessian-free": (CNN, IMAGES, LABELS, {"method": "hessian-free", **FEW_PRODUCTS}),
+    "cg": (MLP, TABLE, TARGETS, {"method": "cg"}),
+    "genetic": (MLP, TABLE, TARGETS, {"method": "genetic"}),
+    "short-memory": (
+        MLP,
+        TABLE,
+        TARGETS,
+        {**BATCHES, "method": "l-bfgs", "options": {"maxcor": 3}},
+    ),
+    "lm-rejecting": (MLP, TABLE, TARGETS, {"method": "lm", "options": RASH}),
+    "warm-start": (MLP, TABLE, TARGETS, {**BATCHES, "method": "modified-cg", "options": WARM}),
 }
 
 
