@@ -201,7 +201,7 @@ def test_fused_cg_takes_the_same_steps_in_fewer_launches(emulator, D, monkeypatc
 
 def test_the_fused_vector_update(cupy):
     x, y, out = (cupy.asarray(RNG.normal(size=700)) for _ in range(3))
-    fused.launch(fused.axpy_body, 700, cupy.asarray(np.array(3.0)), x, y, out)
+    fused.launch(fused.axpy_body, 700, np.float64(3.0), x, y, out)
     assert_allclose(to_numpy(out), to_numpy(3 * x + y), atol=1e-15)
 
 
@@ -316,7 +316,10 @@ def test_fused_kernels_compile_for_sm_90(name, dtype):
         np.int32 if name in ("pool", "pick") else dtype,
         dtype,
     ]
-    arguments = _cuda_types.Scalar(np.int64), *(_cuda_types.CArray(k, 1, True, True) for k in kinds)
+    operands = [_cuda_types.CArray(kind, 1, True, True) for kind in kinds]
+    if name == "axpy":
+        operands[0] = _cuda_types.Scalar(dtype)
+    arguments = _cuda_types.Scalar(np.int64), *operands
     source = _compile.transpile(
         fused.kernel_of(body)._func,
         ['extern "C"', "__global__"],

@@ -34,11 +34,12 @@ def launch(body: Body, count: int, *arrays: Array) -> None:
         Computes element i, from i and four flat arrays.
     count : int
     *arrays : Array
-        Up to four. The last one fills the places that are left.
+        Up to four; the last one fills the places that are left. Any other may be a NumPy scalar,
+        which reaches the device as an argument of the kernel.
     """
-    flat = [namespace(a).reshape(a, (-1,)) for a in arrays]
+    flat = [a if isinstance(a, np.generic) else namespace(a).reshape(a, (-1,)) for a in arrays]
     flat += [flat[-1]] * (4 - len(flat))
-    if is_numpy(flat[0]):
+    if is_numpy(flat[-1]):
         for i in range(count):
             body(i, *flat)
     elif count:
@@ -63,6 +64,6 @@ def kernel_of(body: Body) -> Any:
     return kernel
 
 
-def axpy_body(i: int, a: Array, x: Array, y: Array, out: Array) -> None:
+def axpy_body(i: int, a: float, x: Array, y: Array, out: Array) -> None:
     """out = a·x + y, in one pass over memory in place of two."""
-    out[i] = a[0] * x[i] + y[i]
+    out[i] = a * x[i] + y[i]

@@ -122,16 +122,8 @@ def axpy(a: Scalar, x: Array, y: Array) -> Array:
         for k in _pieces(len(y)):
             daxpy(x[k], y[k], a=a)
         return y
-    if is_cupy(y) and fused.is_wanted() and y.flags.c_contiguous:
-        xp = namespace(y)
-        fused.launch(
-            fused.axpy_body,
-            y.size,
-            xp.full(1, a, dtype=y.dtype) if isinstance(a, float) else a,
-            x,
-            y,
-            y,
-        )
+    if isinstance(a, float) and is_cupy(y) and fused.is_wanted() and y.flags.c_contiguous:
+        fused.launch(fused.axpy_body, y.size, y.dtype.type(a), x, y, y)
         return y
     y += a * x
     return y
