@@ -1,8 +1,9 @@
 """Second-order optimization: a solver is a model, a step and a loop."""
 
 from importlib import import_module
-from types import ModuleType
+from typing import Any
 
+import scipy.optimize
 from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
 from numopt import backend, functions, interop, loops, models, steps
@@ -58,7 +59,9 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> Any:
     if name == "plot":  # on first use, since matplotlib is optional and slow to import
         return import_module("numopt.plot")
+    if name in scipy.optimize.__all__:
+        return getattr(scipy.optimize, name)
     raise AttributeError(f"module 'numopt' has no attribute {name!r}")

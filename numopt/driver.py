@@ -1,19 +1,24 @@
-"""The one driver: it counts iterations and applies the verdict."""
+"""The one driver: it counts iterations, asks for the verdict, and acts on it."""
 
 import math
 from collections.abc import Callable, Generator, Iterator
 from typing import Literal
 
+import numpy as np
+
 from numopt.backend import Array, DeviceAdvice, dot, norm
+from numopt.box import inside
 from numopt.loops.trial import reduction_ratio
-from numopt.objectives import OutOfBudget
+from numopt.problems import Objective, OutOfBudget
 from numopt.state import State, States
 from numopt.steps import Step
-from numopt.verdict import Judge, Outcome, Status, outcome
+from numopt.verdict import Judge, Outcome, Status, Verdict, limits, outcome
+from numopt.verdict.progress import Progress
 
-__all__ = ["Observer", "Run"]
+__all__ = ["Help", "Observer", "Run"]
 
 Observer = Callable[[State], object]
+Help = Literal["accelerate", "rescue", "judge", "none"]
 
 
 class Run:
@@ -27,10 +32,10 @@ class Run:
     maxiter : int
     judge : Judge, optional
         Without one, the run ends only on its budget or when the loop gives up.
-    probe : {"hasten", "rescue", "judge", "never"}
-        What the judge's probe does where the method ends. With "rescue", a lower point restarts
-        the method; with "judge", it only denies it success. "hasten" is "rescue", and also looks
-        for shortcuts during a long run.
+    help : {"accelerate", "rescue", "judge", "none"}
+        What the judge may do for the method. With "rescue", a lower point restarts the method
+        where it ends; with "judge", that only denies it success. "accelerate" is "rescue", and
+        also finishes the run with Newton steps and looks for shortcuts.
 
     Attributes
     ----------
@@ -38,6 +43,8 @@ class Run:
         The latest state, and the one with the lowest f.
     outcome : Outcome
         How the run ended, once it has.
+    hessian : Array or None
+        The dense Hessian at the end, if the verdict formed it.
     """
 
     outcome: Outcome
@@ -48,14 +55,17 @@ class Run:
         x0: Array,
         maxiter: float,
         judge: Judge | None = None,
-        probe: Literal["hasten", "rescue", "judge", "never"] = "rescue",
+        help: Help = "rescue",
     ) -> None:
-        self._loop, self.maxiter, self.judge, self._probe = loop, maxiter, judge, probe
+        self._loop, self.maxiter, self.judge, self._help = loop, maxiter, judge, help
+        self._progress = Progress(judge.objective, judge.tolerance) if judge else None
         self.state = self.best = State(x0, math.inf, None)
+        self.hessian: Array = None
+        self._checkpoint = x0
 
     def __iter__(self) -> Iterator[State]:
         try:
-            with DeviceAdvice():  # it sets nothing, so it may span the yields
+            with DeviceAdvice():  # It sets nothing, so it may span the yields.
                 self.outcome = yield from self._states()
         except OutOfBudget as cap:
             self.outcome = outcome.out_of_budget(str(cap))
@@ -73,40 +83,122 @@ class Run:
         return self.outcome
 
     def _states(self) -> Generator[State, None, Outcome]:
-        judge, states = self.judge, self._loop(self.state.x)
-        state, hastens = next(states), self._probe == "hasten"
+        states = self._loop(self.state.x)
+        state = next(states)
         while True:
-            self.state = state
-            if state.fun <= self.best.fun:
-                self.best = state
-            yield state
-            if ending := _not_finite(state) or (judge and judge.runaway(state)):
-                return ending
+            yield self._noted(state)
+            verdict = self._review(state)
+            if verdict is None and state.nit < self.maxiter:
+                try:
+                    state = next(states)._replace(nit=state.nit + 1)
+                    continue
+                except StopIteration as end:  # The method cannot go on, and says why.
+                    stall = end.value
+                verdict = self._final_verdict(state, stall)
 
-            stall, found, spent = None, None, state.nit >= self.maxiter
-            if not (judge and judge.looks_finished(state)):
-                if spent:
-                    return outcome.out_of_budget("iterations")
-                if judge and hastens:
-                    found = judge.shortcut(state)
-                if found is None:
-                    try:
-                        state = next(states)._replace(nit=state.nit + 1)
-                        continue
-                    except StopIteration as end:
-                        stall = end.value
-
-            if judge is None or self._probe == "never":
-                return Outcome(Status.STALLED, f"Ended because {stall or 'progress did'}.")
-            found = judge.probe(state, stall, hastens and not spent) if found is None else found
-            if isinstance(found, Outcome):
-                return found
-            if self._probe == "judge":
-                return outcome.NOT_A_MINIMUM
-            if spent:
+            if verdict and verdict.outcome and (verdict.x is state.x or not self._may_move(state)):
+                return verdict.outcome
+            if verdict is None or state.nit >= self.maxiter:
                 return outcome.out_of_budget("iterations")
-            states = self._loop(found)
-            state = _after_jump(state, next(states), is_last=judge.has_certified(found))
+            if self._help == "judge":
+                return outcome.NOT_A_MINIMUM
+
+            # The verdict has moved x: to the minimum itself, or to a lower point to go on from.
+            states = self._loop(verdict.x)
+            state = _after_jump(state, next(states), is_last=verdict.outcome is not None)
+            if verdict.outcome:
+                yield self._noted(state)
+                return verdict.outcome
+
+    def _noted(self, state: State) -> State:
+        self.state = state
+        if state.fun <= self.best.fun:
+            self.best = state
+        return state
+
+    def _may_move(self, state: State) -> bool:
+        return self._help != "judge" and state.nit < self.maxiter
+
+    def _review(self, state: State) -> Verdict | None:
+        """A verdict if one is due after this iteration, or None to go on."""
+        judge, progress = self.judge, self._progress
+        failure = _not_finite(state) or (progress and progress.failure(state))
+        if failure or not (judge and progress):
+            return Verdict(failure, state.x) if failure else None
+        progress.observe(state)
+        if progress.met or progress.has_ended or progress.is_zero:
+            return self._final_verdict(state, None)
+        if self._help != "accelerate" or state.nit >= self.maxiter:
+            return None
+        verdict = self._certificate(state, has_stalled=False)
+        if verdict is None and progress.is_accurate(state):
+            return self._probe(state, None)
+        if verdict or state.nit % limits.CHECKPOINT or not state.nit:
+            return verdict
+        return self._shortcut(state)
+
+    def _final_verdict(self, state: State, stall: str | None) -> Verdict:
+        """The verdict where the method has ended, by the cheapest test that decides it."""
+        judge, progress = self.judge, self._progress
+        if not (judge and progress) or self._help == "none":
+            return Verdict(
+                Outcome(Status.STALLED, f"Ended because {stall or 'progress did'}."), state.x
+            )
+        if state.fun <= judge.objective.rounding_floor(state.x):
+            return Verdict(progress.met or outcome.MINIMUM, state.x)
+        verdict = None
+        if progress.met:
+            with np.errstate(all="ignore"):
+                verdict = self._kept(judge.excuse(state, progress.met))
+        elif self._help == "accelerate" and self._may_move(state):
+            verdict = self._certificate(state, has_stalled=True)
+        return verdict or self._probe(state, stall)
+
+    def _certificate(self, state: State, has_stalled: bool) -> Verdict | None:
+        assert self.judge and self._progress
+        if not self._progress.wants_certificate(has_stalled):
+            return None
+        with np.errstate(all="ignore"):
+            return self._kept(self.judge.certify(state))
+
+    def _probe(self, state: State, stall: str | None) -> Verdict:
+        judge, progress = self.judge, self._progress
+        assert judge and progress
+        progress.note_probe(state)
+        with np.errstate(all="ignore"):  # The probe leaves f's comfortable range on purpose.
+            judge.objective.calibrate(state.x)
+            verdict = judge.probe(state, progress.decrease(state), progress.met, stall)
+        self._kept(verdict)
+        return verdict
+
+    def _shortcut(self, state: State) -> Verdict | None:
+        """A long run may be creeping along a valley. Probe now and then, or go on the same way."""
+        assert self.judge
+        objective, n = self.judge.objective, state.x.shape[0]
+        behind, self._checkpoint = self._checkpoint, state.x
+        checkpoints = state.nit // limits.CHECKPOINT
+        if n <= 2 * limits.USUAL_PRODUCTS and checkpoints % (2 + n // 20) == 0:
+            verdict = self._probe(state, None)  # It costs about n gradients.
+            found = verdict.outcome
+            if not found or found.status == Status.CONVERGED:
+                return verdict
+        return _extrapolated(objective, state, state.x - behind)
+
+    def _kept(self, verdict: Verdict | None) -> Verdict | None:
+        self.hessian = verdict.hessian if verdict else None
+        return verdict
+
+
+def _extrapolated(objective: Objective, state: State, stride: Array) -> Verdict | None:
+    """The lowest of x + stride, x + 2·stride, x + 4·stride, …, if any is lower than x."""
+    best, lowest = None, state.fun
+    with np.errstate(all="ignore"):
+        for k in range(30 if norm(stride) else 0):
+            x = inside(objective.box, state.x + 2**k * stride)
+            if not objective.peek(x) < lowest:
+                break
+            best, lowest = Verdict(None, x), objective.value(x)
+    return best
 
 
 def _after_jump(before: State, restarted: State, is_last: bool) -> State:
@@ -114,8 +206,8 @@ def _after_jump(before: State, restarted: State, is_last: bool) -> State:
     p, nit = restarted.x - before.x, before.nit + 1
     if not is_last:
         return restarted._replace(step=Step(p, math.nan, "probe"), nit=nit)
-    predicted, rho = -dot(before.jac, p) / 2, before.rho
-    rho = None if rho is None else reduction_ratio(before.fun, restarted.fun, predicted)
+    predicted = -dot(before.jac, p) / 2
+    rho = None if before.rho is None else reduction_ratio(before.fun, restarted.fun, predicted)
     step, radius, damping = Step(p, -predicted, "certificate"), before.radius, before.damping
     return restarted._replace(step=step, rho=rho, radius=radius, damping=damping, nit=nit)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult
 
 from numopt.backend import Array, copy, norm
-from numopt.objectives import Objective
+from numopt.problems import Objective
 from numopt.state import State
 
 __all__ = ["History", "Progress", "Recorder", "observer_for"]

@@ -1,6 +1,5 @@
 """Checks that several entry points share."""
 
-import math
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
@@ -12,12 +11,10 @@ from numopt.backend import (
     Array,
     Operator,
     all_finite,
-    any_of,
     as_array,
     as_floats,
     is_array,
     is_numpy,
-    like,
     namespace,
 )
 from numopt.box import Box
@@ -63,61 +60,6 @@ def derivative(name: str, value: Any) -> Callable[..., Any] | None:
     raise ValueError(f"{name} must be a function, None or one of {DIFFERENCES}, not {value!r}")
 
 
-def box(bounds: Any, x: Array) -> Box | None:
-    """SciPy's bounds for `minimize`: (lower, upper) pairs or a `Bounds`. None if all are open."""
-    if bounds is None:
-        return None
-    n = x.shape[0]
-    if hasattr(bounds, "lb"):
-        ends = bounds.lb, bounds.ub
-    else:
-        try:
-            pairs = bounds if is_array(bounds) else np.array(list(bounds), object)
-            pairs = namespace(pairs).reshape(pairs, (1, 2)) if pairs.shape == (2,) else pairs
-            if pairs.shape[1:] != (2,):
-                raise ValueError(f"they have shape {pairs.shape}")
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"bounds must be {n} (lower, upper) pairs, but {error}") from None
-        ends = pairs[:, 0], pairs[:, 1]
-    return _checked_box(ends, x)
-
-
-def interval(bounds: Any, x: Array) -> Box | None:
-    """SciPy's bounds for a fit: (lower, upper) or a `Bounds`. None if all are open."""
-    ends = fit_ends(bounds)
-    if type(ends[0]) is float is type(ends[1]) and ends == (-math.inf, math.inf):
-        return None
-    return _checked_box(ends, x)
-
-
-def fit_ends(bounds: Any) -> tuple[Any, Any]:
-    """The lower and the upper bounds of a fit, as they were given."""
-    if hasattr(bounds, "lb"):
-        return bounds.lb, bounds.ub
-    try:
-        lower, upper = (-math.inf, math.inf) if bounds is None else bounds
-    except (TypeError, ValueError):
-        raise ValueError(
-            "bounds must be (lower, upper), each a number or one for each parameter; "
-            "a list of pairs is the form that only minimize takes"
-        ) from None
-    return lower, upper
-
-
-def check_inside(name: str, x: Array, box: Box | None) -> None:
-    """Refuse a start outside the bounds. That of a fixed variable becomes its value."""
-    if box is None:
-        return
-    xp = namespace(x)
-    x[...] = xp.where(box.lower == box.upper, box.lower, x)
-    if any_of(outside := box.project(x) != x):
-        i = int(xp.nonzero(outside)[0][0])
-        raise ValueError(
-            f"{name}[{i}] = {float(x[i])} is outside its bounds, "
-            f"{float(box.lower[i])} to {float(box.upper[i])}"
-        )
-
-
 def check_honours_bounds(row: Method, box: Box | None, rows: Iterable[Method]) -> None:
     """Refuse bounds that the method would ignore, and name those of `rows` that would not."""
     if box and not row.bounds:
@@ -125,28 +67,11 @@ def check_honours_bounds(row: Method, box: Box | None, rows: Iterable[Method]) -
         raise ValueError(f"the method {row.name!r} cannot honour bounds; choose from {able}")
 
 
-def _checked_box(ends: tuple[Any, Any], x: Array) -> Box | None:
-    lower, upper = _bound(ends[0], -math.inf, x), _bound(ends[1], math.inf, x)
-    xp = namespace(x)
-    if bool(xp.any(wrong := ~((lower <= upper) & (lower < math.inf) & (upper > -math.inf)))):
-        i = int(xp.nonzero(wrong)[0][0])
-        raise ValueError(
-            f"the bounds on x[{i}] hold no number: {float(lower[i])} to {float(upper[i])}"
-        )
-    return None if bool(xp.all(xp.isinf(lower) & xp.isinf(upper))) else Box(lower, upper)
-
-
-def _bound(end: Any, open_end: float, x: Array) -> Array:
-    end = as_array(end)
-    if is_numpy(end) and end.dtype == object:
-        end = np.array(
-            [open_end if value is None else np.asarray(value).item() for value in end.flat]
-        )
-    if end.ndim > 1:
-        raise ValueError(f"a bound must be a number or a vector, but one has shape {end.shape}")
-    if end.shape not in ((), (1,), x.shape):
-        raise ValueError(f"there are bounds for {end.shape[0]} variables, but x0 has {x.shape[0]}")
-    return like(end, x) + 0 * x
+def bound(function: Any, args: tuple[Any, ...], kwargs: Mapping[str, Any] | None = None) -> Any:
+    """A function with the user's further arguments bound after its own. Anything else stays."""
+    if not (callable(function) and (args or kwargs)):
+        return function
+    return lambda *own: function(*own, *args, **(kwargs or {}))
 
 
 def as_tuple(args: Any) -> tuple[Any, ...]:

@@ -20,7 +20,14 @@ from numopt.backend import (
     to_numpy,
 )
 from numopt.batch import BatchData
-from numopt.fitting.observations import check_nan_policy, floats, is_masked, predictors, whitening
+from numopt.fitting.observations import (
+    check_nan_policy,
+    floats,
+    gaps,
+    is_masked,
+    predictors,
+    whitening,
+)
 
 
 class Table:
@@ -80,23 +87,22 @@ class Table:
             for name, value in given.items()
         }
         y = numbers["ydata"]
-        gaps: Any = False
+        missing: Any = False
         for name, value in numbers.items():
             if self._nan_policy == "raise" and any_of(xp.isnan(value)):
                 raise ValueError(f"{name} contains NaN, and nan_policy is 'raise'")
-            if self._nan_policy == "omit" or is_masked(given[name]):
-                flags = xp.isnan(value) if self._nan_policy else np.ma.getmaskarray(given[name])
+            flags = gaps(given[name], value, omits=self._nan_policy == "omit")
+            if flags is not None:
                 flags = xp.asarray(flags, device=y.device)
                 has_predictors = name == "xdata" and flags.ndim > (1 if self._x_axis is None else 2)
-                gaps = gaps | (xp.any(flags, axis=0) if has_predictors else flags)
-
+                missing = missing | (xp.any(flags, axis=0) if has_predictors else flags)
         weights = None if sigma is None else 1 / numbers["sigma"] + xp.zeros_like(y[:1, :])
-        if has_gaps := any_of(gaps):
+        if has_gaps := any_of(missing):
             if self._whitener is not None:
                 raise ValueError("points cannot be left out of a batch that shares a covariance")
-            weights = xp.where(gaps, 0.0, xp.ones_like(y[:1, :]) if weights is None else weights)
+            weights = xp.where(missing, 0.0, xp.ones_like(y[:1, :]) if weights is None else weights)
             weights = xp.where(xp.any(weights != 0, axis=1, keepdims=True), weights, math.nan)
-            y = xp.where(gaps, 0.0, y)
+            y = xp.where(missing, 0.0, y)
         x = numbers.get("xdata", self._x)
         return BatchData(self._f, self.jac, x, self._x_axis, y, weights, self._whitener, has_gaps)
 

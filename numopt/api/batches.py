@@ -5,14 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
 from scipy.optimize import OptimizeResult
 
 from numopt.backend import (
     Array,
     DeviceAdvice,
-    any_of,
-    as_array,
     free_bytes,
     is_numpy,
     namespace,
@@ -37,6 +34,11 @@ class Piece(NamedTuple):
     fields: dict[str, Array]
 
 
+def most_together(has_gradient: bool) -> int:
+    """The variables up to which problems are solved together, each with its dense Hessian."""
+    return 100 if has_gradient else 30
+
+
 def per_problem(name: str, value: Any, count: int, prototype: Array) -> Array:
     """A vector for all problems or one for each, as (n, 1) or (n, B)."""
     array = floats(name, value)
@@ -51,36 +53,9 @@ def per_problem(name: str, value: Any, count: int, prototype: Array) -> Array:
     return array.T if array.ndim == 2 else xp.reshape(array, (-1, 1))
 
 
-def box(ends: tuple[Any, Any], n: int, count: int, prototype: Array) -> Box | None:
-    """Bounds of shape (n, 1) or (n, B). None if all are open."""
-    xp, limits = namespace(prototype), []
-    for end, open_end in zip(ends, (-math.inf, math.inf), strict=True):
-        if is_numpy(end := as_array(end)) and end.dtype == object:
-            end = np.where(np.equal(end, np.array(None)), open_end, end)
-        limits.append(per_problem("a bound", end, count, prototype))
-        if limits[-1].shape[0] not in (1, n):
-            raise ValueError(f"there are bounds for {limits[-1].shape[0]} variables, not for {n}")
-    lower, upper = (xp.broadcast_to(end, (n, end.shape[1])) for end in limits)
-    if any_of(wrong := ~((lower <= upper) & (lower < math.inf) & (upper > -math.inf))):
-        i, row = (int(index[0]) for index in xp.nonzero(wrong))
-        raise ValueError(f"the bounds on variable {i} of problem {row} hold no number")
-    return Box(lower, upper) if any_of(xp.isfinite(lower) | xp.isfinite(upper)) else None
-
-
 def ends(box: Box, cut: slice, x0: Array) -> list[Array]:
     """The bounds of a chunk, shaped like its part of x0."""
     return [namespace(x0).broadcast_to(end, x0.shape)[:, cut] for end in (box.lower, box.upper)]
-
-
-def inside_or_refused(name: str, x0: Array, box: Box | None, count: int) -> Array:
-    """The starts as (n, B). That of a fixed variable becomes its value."""
-    xp = namespace(x0)
-    if box:
-        x0 = xp.where(box.lower == box.upper, box.lower, x0)
-        if any_of(outside := (x0 < box.lower) | (x0 > box.upper)):
-            i, row = (int(index[0]) for index in xp.nonzero(outside))
-            raise ValueError(f"{name}[{i}] is outside its bounds in problem {row}")
-    return xp.broadcast_to(x0, (x0.shape[0], count))
 
 
 def empty_result(count: int, prototype: Array, **shapes: tuple[int, ...]) -> OptimizeResult:
@@ -131,7 +106,11 @@ def store(result: OptimizeResult, cut: slice, pieces: list[Piece]) -> None:
     order = _places(pieces, rows)
     for name in result.keys() - {"success", "status"}:
         blank = xp.moveaxis(result[name][cut.start : cut.start + 1, ...], 0, -1)  # still NaN
-        values = xp.concat([blank, *(piece.fields.get(name, blank) for piece in pieces)], axis=-1)
+        parts = (
+            piece.fields.get(name, blank + 0.0 * xp.astype(piece.rows, blank.dtype))
+            for piece in pieces
+        )
+        values = xp.concat([blank, *parts], axis=-1)
         result[name][cut, ...] = xp.moveaxis(xp.take(values, order, axis=-1), -1, 0)
     statuses = [
         0 * rows[:1] + int(Status.NOT_FINITE),

@@ -4,10 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from numopt.api import arguments
-from numopt.backend import Array, as_matrix, check_dense_fits, epsilon, namespace
-from numopt.derivatives import Differences
-from numopt.objectives import Smooth
+from numopt.api.sources import derivatives_of
+from numopt.backend import Array, as_matrix, check_dense_fits, namespace
+from numopt.derivatives import Differenced
+from numopt.derivatives.check import estimate
+from numopt.problems import ScalarFunction, Smooth
 
 _LISTED = 10
 
@@ -43,6 +47,7 @@ class DerivativeReport:
         return "\n".join(lines)
 
 
+@np.errstate(all="ignore")  # The differences may leave the domain of f.
 def check_derivatives(
     fun: Callable[..., Any],
     x: Any,
@@ -71,42 +76,28 @@ def check_derivatives(
         not callable(given[name]) and given[name] is not True for name in checked
     ):
         raise ValueError("give at least one of jac, hess and hessp, as minimize would take it")
-    objective = Smooth(fun, x, args, jac or "3-point")
-    if not abs(objective.value(x)) < float("inf"):
-        raise ValueError(f"fun(x) is {objective.value(x)}; choose an x where it is finite")
-
-    differences = Differences(objective.value, x)
-    if checked == ("jac",):  # no wrong gradient agrees with even the roughest estimate by chance
-        rough = differences.derivative(x, objective.value(x), order=1)
-        if not _compare("jac", objective.gradient(x), rough, 0 * rough, rtol):
-            return DerivativeReport(checked, ())
-    differences.calibrate(x, objective.value(x), tolerance=1e-6)
-    steps, mismatches = differences.steps(x), []
+    function = ScalarFunction(arguments.bound(fun, args), x, gives_gradient=jac is True)
+    if not abs(function(x)) < float("inf"):
+        raise ValueError(f"fun(x) is {function(x)}; choose an x where it is finite")
+    differences, mismatches = Differenced(function), []
+    source = derivatives_of(function, arguments.bound(jac, args)) if jac else differences
     if jac:
-        mismatches += _compare(
-            "jac", objective.gradient(x), *_estimate(objective.value, x, steps), rtol
-        )
+        # No wrong gradient agrees with even the roughest estimate by chance.
+        g, rough = source.jacobian(x), differences.jacobian(x)
+        if _compare("jac", g, rough, 0 * rough, rtol):
+            rows, errors = estimate(function.at_nearby, x, function.vector(x))
+            mismatches += _compare("jac", g, rows[:, 0], errors[:, 0], rtol)
     if hess or hessp:
         check_dense_fits(x.shape[0], x.shape[0], "check the Hessian of a smaller instance")
-        if jac and not mismatches:
-            estimate = _estimate(objective.gradient, x, steps)
-        else:  # differences of differences need longer steps
-            steps = 20 * steps
-            estimate = _estimate(
-                lambda y: differences.derivative(y, objective.value(y), 4, steps), x, steps
-            )
+        if mismatches or not jac:
+            Smooth(function, differences).calibrate(x)
+            source = differences
+        H, errors = estimate(source.jacobian, x, source.jacobian(x))
         for name in checked[bool(jac) :]:
-            B = Smooth(fun, x, args, **{name: given[name]}).hessian(x, x)
-            mismatches += _compare(name, as_matrix(B, x), *estimate, rtol)
+            second = {name: arguments.bound(given[name], args)}
+            B = Smooth(function, source, **second).hessian(x, x)
+            mismatches += _compare(name, as_matrix(B, x), H.T, errors.T, rtol)
     return DerivativeReport(checked, tuple(mismatches))
-
-
-def _estimate(fun: Callable[[Array], Any], x: Array, steps: Array) -> tuple[Array, Array]:
-    """A derivative, and a bound on its error from two more estimates with other steps."""
-    f, differences = fun(x), Differences(fun, x)
-    best, *others = (differences.derivative(x, f, 4, k * steps) for k in (1, 1.7, 2.9))
-    rounding = epsilon(x) * (abs(f) if isinstance(f, float) else abs(f)[:, None]) / steps
-    return best, 10 * (abs(others[0] - best) + abs(others[1] - best) + rounding)
 
 
 def _compare(

@@ -10,7 +10,8 @@ import numpy as np
 from scipy.optimize import OptimizeWarning
 
 from numopt.api import arguments
-from numopt.api.fit_run import Settings, solve, status_code
+from numopt.api.bounds import box_of, checked_start, ends_of_interval
+from numopt.api.fit_run import Settings, as_fit, solve, status_code
 from numopt.backend import (
     Array,
     Operator,
@@ -21,9 +22,9 @@ from numopt.backend import (
     is_array,
     like,
     namespace,
-    norm,
 )
 from numopt.box import Box
+from numopt.derivatives import checked_matrix
 from numopt.fitting import (
     Fit,
     Observations,
@@ -33,10 +34,9 @@ from numopt.fitting import (
     observations,
     parameter_names,
 )
-from numopt.fitting.observations import at_data
-from numopt.objectives import Residuals
-from numopt.objectives.base import checked_matrix
+from numopt.fitting.observations import at_data, floats
 from numopt.options import check_range
+from numopt.problems import Residuals
 from numopt.verdict import Outcome, Status
 
 
@@ -101,8 +101,8 @@ def curve_fit(
     >>> popt.round(6), np.sqrt(np.diag(pcov)).round(4)
     (array([1.03, 1.98]), array([0.0794, 0.0424]))
     """
-    data = observations(xdata, ydata, sigma, check_finite, nan_policy)
-    result, J, outcome = _fit(f, data, p0, absolute_sigma, bounds, method, jac, kwargs)
+    data, x0, box = _read(f, xdata, ydata, p0, sigma, check_finite, bounds, nan_policy)
+    result, J, outcome = _fit(f, data, x0, p0 is not None, absolute_sigma, box, method, jac, kwargs)
     if not full_output:
         return result.x, result.cov
     xp, (m, n) = namespace(result.x), J.shape
@@ -139,39 +139,59 @@ def fit(
     correlation of level and slope: -0.802
     reduced chi-square: 0.009 (4 points, 2 degrees of freedom)
     """
-    data = observations(xdata, ydata, sigma, check_finite, nan_policy)
+    data, x0, box = _read(f, xdata, ydata, p0, sigma, check_finite, bounds, nan_policy)
     data = data._replace(x=copy(data.x) if is_array(data.x) else data.x, y=copy(data.y))
-    return _fit(f, data, p0, absolute_sigma, bounds, method, jac, kwargs)[0]
+    return _fit(f, data, x0, p0 is not None, absolute_sigma, box, method, jac, kwargs)[0]
+
+
+def _read(
+    f: Callable[..., Any],
+    xdata: Any,
+    ydata: Any,
+    p0: Any,
+    sigma: Any,
+    check_finite: bool | None,
+    bounds: Any,
+    nan_policy: str | None,
+) -> tuple[Observations, Array, Box | None]:
+    """The data, the start and the bounds."""
+    given = np.ones(len(parameter_names(f))) if p0 is None else p0
+    x0 = like(arguments.starting_point(given, "p0"), floats("ydata", ydata))
+    box = box_of(ends_of_interval(bounds), x0)
+    x0 = default_start(box.lower, box.upper) if p0 is None and box else x0
+    x0 = checked_start("p0", x0, box)
+
+    def at_start(xdata: Any) -> Any:
+        return at_data(f, xdata)(x0)
+
+    return observations(xdata, ydata, sigma, check_finite, nan_policy, at_start), x0, box
 
 
 def _fit(
     f: Callable[..., Any],
     data: Observations,
-    p0: Any,
+    x0: Array,
+    has_start: bool,
     absolute_sigma: bool,
-    bounds: Any,
+    box: Box | None,
     method: str | None,
     jac: Any,
     kwargs: dict[str, Any],
 ) -> tuple[Fit, Operator, Outcome]:
-    x0, box = _start(f, p0, bounds, data.y)
-    method = method.lower() if isinstance(method, str) else method
-    model, n = at_data(f, data.x), x0.shape[0]
-    if data.y.shape == (1,):  # one number stands for as many as the model returns
-        zeros = namespace(x0).zeros_like(like(model(copy(x0)), x0))
-        data = observations(data.x, data.y + zeros, data.sigma, False, None)
+    method, n = method.lower() if isinstance(method, str) else method, x0.shape[0]
     if data.y.shape[0] < n and box is None and method in (None, "lm"):
         raise TypeError(f"{n} parameters cannot be fitted to {data.y.shape[0]} data points")
     settings, max_calls = _settings(method, box, kwargs)
-    residuals = Residuals(model, x0, data.y, data.whiten)
-    shows_units = p0 is not None and any_of(x0 != 1)
-    has_outliers = shows_units and settings.loss != "linear"  # they may dwarf a good start
-    if max_calls > 2 * n + 4 and not has_outliers and _is_out_of_scale(residuals, shows_units):
-        bare = Residuals(model, x0, 0 * data.y)
-        with np.errstate(all="ignore"):
-            x0 = in_units_of_data(bare, x0, data.y, box)
-        residuals = Residuals(model, x0, data.y, data.whiten)
-        residuals.calls += 1 + bare.calls
+    model = at_data(f, data.whole_x)
+    with np.errstate(all="ignore"):
+        residuals = Residuals(model, x0, box, data.whole_y, data.whiten)
+        shows_units = has_start and any_of(x0 != 1)
+        has_outliers = shows_units and settings.loss != "linear"  # They may dwarf a good start.
+        if max_calls > 2 * n + 4 and not has_outliers:
+            x0 = in_units_of_data(residuals, shows_units)
+        if x0 is not residuals.x0:
+            spent, residuals = residuals.calls, Residuals(model, x0, box, data.whole_y, data.whiten)
+            residuals.calls += spent
     residuals.max_calls = max_calls
     if not all_finite(residuals.first):
         raise NotFound(
@@ -179,63 +199,50 @@ def _fit(
             f"{_listed(f, x0)}. Pass a p0 where the model is finite, and check the data for NaN."
         )
     if callable(jac):
-        jac = _weighted_jacobian(at_data(jac, data.x), data, kwargs.get("col_deriv"))
-    objective, state, outcome = solve(residuals, x0, jac, box, settings)
+        jac = _weighted_jacobian(at_data(jac, data.whole_x), data, kwargs.get("col_deriv"))
+    objective, state, outcome = solve(residuals, jac, settings)
+    outcome = as_fit(outcome, objective, state.x)
     if outcome.status != Status.CONVERGED:
         names = parameter_names(f, n)
         cause = re.sub(r"x\[(\d+)\]", lambda match: names[int(match[1])], outcome.message)
         raise RuntimeError(
             f"Optimal parameters not found: {cause} It ended at {_listed(f, state.x)}."
         )
-
     with np.errstate(all="ignore"):
-        cov, dof, undetermined = error_bars(objective, state.x, state.fun, absolute_sigma)
+        cov, dof, undetermined = error_bars(objective, state.x, absolute_sigma, outcome.level_along)
     if undetermined:
-        names = parameter_names(f, n)
-        cause = (
-            "the data do not determine"
-            if dof > 0 or absolute_sigma
-            else "no points are left to estimate the noise in"
-        )
-        warnings.warn(
-            f"Covariance of the parameters could not be estimated: {cause} "
-            f"{', '.join(names[i] for i in undetermined)}.",
-            OptimizeWarning,
-            stacklevel=3,
-        )
-    r, chi2, calls = objective.known_residuals(state.x), 2 * state.fun, residuals.calls
-    result = Fit(f, data, state.x, cov, r, chi2, dof, absolute_sigma, box, calls, outcome.message)
-    return result, objective.jacobian(state.x).J, outcome
+        _warn_of([parameter_names(f, n)[i] for i in undetermined], dof > 0 or absolute_sigma)
+    r, chi2, source = residuals(state.x), 2 * state.fun, objective.derivatives
+    result = Fit(
+        f, data, state.x, cov, r, chi2, dof, absolute_sigma, box, residuals.calls, outcome.message,
+        source.name, source.why_not_recorded,
+    )  # fmt: skip
+    return result, objective.jacobian(state.x), outcome
+
+
+def _warn_of(undetermined: list[str], has_noise: bool) -> None:
+    cause = (
+        "the data do not determine" if has_noise else "no points are left to estimate the noise in"
+    )
+    warnings.warn(
+        f"Covariance of the parameters could not be estimated: {cause} {', '.join(undetermined)}.",
+        OptimizeWarning,
+        stacklevel=4,
+    )
 
 
 class NotFound(RuntimeError, ValueError):
     """A start that is not finite. SciPy raises either class for it, depending on the method."""
 
 
-def _start(f: Callable[..., Any], p0: Any, bounds: Any, y: Array) -> tuple[Array, Box | None]:
-    given = np.ones(len(parameter_names(f))) if p0 is None else p0
-    x0 = like(arguments.starting_point(given, "p0"), y)
-    box = arguments.interval(bounds, x0)
-    if p0 is None and box:
-        x0 = default_start(box.lower, box.upper)
-    arguments.check_inside("p0", x0, box)
-    return x0, box
-
-
-def _is_out_of_scale(residuals: Residuals, shows_units: bool) -> bool:
-    """Whether the model at the start is far smaller than the data, or far larger."""
-    y = residuals.whiten(copy(residuals.data)) if residuals.whiten else residuals.data
-    model, data = norm(residuals.first + y), norm(y)
-    return bool(model < data / 10 or model > data * (100 if shows_units else 10))
-
-
 def _weighted_jacobian(
     jac: Callable[[Array], Any], data: Observations, is_transposed: bool | None
 ) -> Callable[[Array], Operator]:
     def weighted(p: Array) -> Operator:
-        shape = data.y.shape[0], p.shape[0]
+        shape = data.whole_y.shape[0], p.shape[0]
         J = checked_matrix(jac(p), shape[::-1] if is_transposed else shape, p, "jac")
-        return data.whitened(J.T if is_transposed else J)
+        J = J.T if is_transposed else J
+        return data.whiten.rows_of(J) if data.whiten else J
 
     return weighted
 
@@ -252,6 +259,8 @@ def _settings(
         check_range("maxfev", maxfev, 1)
         counts_differences = method == "lm" or (method is None and box is None)
         max_calls, given["max_nfev"] = maxfev if counts_differences else math.inf, maxfev
+    if noise_level := given.pop("noise_level", None):
+        given["options"] = {**(given.get("options") or {}), "noise_level": noise_level}
     if epsfcn := given.pop("epsfcn", None):
         given["diff_step"] = max(epsfcn, 2e-16) ** 0.5
     if (diag := given.pop("diag", None)) is not None:

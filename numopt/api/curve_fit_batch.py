@@ -11,15 +11,17 @@ from scipy.optimize import OptimizeResult, OptimizeWarning
 
 from numopt.api import arguments, batches
 from numopt.api.batch_data import Table
-from numopt.api.fit_run import Settings, solve
+from numopt.api.bounds import box_of, checked_start, ends_of_interval
+from numopt.api.fit_run import Settings, as_fit, solve
 from numopt.backend import Array, any_of, copy, like, namespace, to_numpy
 from numopt.batch import BatchData, Fits, check_independent, solve_regular
 from numopt.batch.problems import select
 from numopt.box import Box
 from numopt.fitting import default_start, error_bars, parameter_names
-from numopt.objectives import Residuals
+from numopt.options import check_count
+from numopt.problems import Residuals
+from numopt.problems.whitening import Whitening
 from numopt.verdict import Status
-from numopt.verdict.curvature import forms_hessian
 
 _MODEL_REMEDY = (
     "It gets parameters of shape (b, 1) and must give (b, m), each row from its own parameters: "
@@ -41,6 +43,7 @@ def curve_fit_batch(
     *,
     absolute_sigma: bool = False,
     nan_policy: str | None = None,
+    max_nfev: int | None = None,
     progress: bool | None = None,
     device: str | None = None,
 ) -> OptimizeResult:
@@ -66,6 +69,8 @@ def curve_fit_batch(
         As in `curve_fit`.
     nan_policy : {None, "raise", "omit"}
         By default a row with NaN fails, and affects no other.
+    max_nfev : int, optional
+        The most points that each fit may try, not counting differences. Default: 100n.
     progress : bool, optional
         Whether to show a bar; by default on a terminal or in a notebook, after two seconds.
     device : {"cpu", "cuda"}, optional
@@ -90,10 +95,12 @@ def curve_fit_batch(
     (count, m), sample = table.shape, table.prototype
     start = np.ones(len(parameter_names(f))) if p0 is None else p0
     x0 = batches.per_problem("p0", start, count, sample)
-    n, box = x0.shape[0], batches.box(arguments.fit_ends(bounds), x0.shape[0], count, sample)
+    n, box = x0.shape[0], box_of(ends_of_interval(bounds), x0, count)
     if p0 is None and box:
         x0 = default_start(box.lower, box.upper)
-    x0 = batches.inside_or_refused("p0", x0, box, count)
+    x0 = namespace(x0).broadcast_to(checked_start("p0", x0, box), (n, count))
+    if max_nfev is not None:
+        check_count("max_nfev", max_nfev)
     result = batches.empty_result(count, sample, x=(n,), cov=(n, n), cost=())
 
     def check(x: Array) -> float:
@@ -109,7 +116,13 @@ def curve_fit_batch(
         for cut, advance in chunks:
             part = Box(*batches.ends(box, cut, x0)) if box else None
             found = _solve_chunk(
-                table.rows(cut), copy(x0[:, cut]), part, precision, absolute_sigma, advance
+                table.rows(cut),
+                copy(x0[:, cut]),
+                part,
+                precision,
+                absolute_sigma,
+                max_nfev or 100 * n,
+                advance,
             )
             batches.store(result, cut, found)
         if count:  # a model may mix rows only in some range of its parameters
@@ -124,13 +137,17 @@ def _solve_chunk(
     box: Box | None,
     precision: float,
     absolute_sigma: bool,
+    max_nfev: int,
     advance: Callable[[int], None],
 ) -> list[batches.Piece]:
     """Regular fits are solved together, and any others one by one."""
     xp, (n, count) = namespace(x0), x0.shape
     problems, pieces = Fits(data, x0, box, precision), []
-    if forms_hessian(n, 1.0):
-        solved, x, cost = solve_regular(problems, x0)
+    if n <= batches.most_together(has_gradient=False):
+        (solved, x, cost), (spent, x_spent, cost_spent) = solve_regular(problems, x0, max_nfev)
+        pieces.append(
+            batches.Piece(spent.rows, Status.OUT_OF_BUDGET, {"x": x_spent, "cost": cost_spent})
+        )
         assert isinstance(solved, Fits)
         if x.shape[1]:
             fixed = (
@@ -144,13 +161,13 @@ def _solve_chunk(
     rest = batches.remaining(problems, x0, pieces)
     advance(count - len(rest))
     for row in rest:
-        pieces.append(_solve_alone(data, row, x0, box, absolute_sigma))
+        pieces.append(_solve_alone(data, row, x0, box, absolute_sigma, max_nfev))
         advance(1)
     return pieces
 
 
 def _solve_alone(
-    data: BatchData, row: int, x0: Array, box: Box | None, absolute_sigma: bool
+    data: BatchData, row: int, x0: Array, box: Box | None, absolute_sigma: bool, max_nfev: int
 ) -> batches.Piece:
     xp, rows = namespace(x0), namespace(x0).asarray([row], device=x0.device)
     one, start = data.at(rows), copy(x0[:, row])
@@ -160,18 +177,20 @@ def _solve_alone(
     def model(p: Array) -> Array:
         return xp.broadcast_to(one.call(one.f, p[:, None]), one.y.shape)[0, :]
 
-    def whiten(v: Array) -> Array:
-        return xp.take(one.weighted(v[..., None, :])[..., 0, :], used, axis=-1)
-
     def jac(p: Array) -> Array:
         return xp.take(one.jacobian_rows(p[:, None])[:, :, 0].T, used, axis=0)
 
+    weights = one.whitener if one.weights is None else xp.take(one.weights[0, :], used)
+    whiten = Whitening(weights, used, one.y.shape[1])
     box = Box(box.lower[:, row], box.upper[:, row]) if box else None
-    residuals = Residuals(model, start, one.y[0, :], whiten)
-    objective, state, outcome = solve(residuals, start, one.jac and jac, box, Settings())
+    residuals = Residuals(model, start, box, one.y[0, :], whiten)
+    objective, state, outcome = solve(
+        residuals, jac if one.jac else "2-point", Settings(max_nfev=max_nfev)
+    )
+    outcome = as_fit(outcome, objective, state.x)
     fields = {"x": state.x, "cost": like(state.fun, start)}
     if outcome.status == Status.CONVERGED:
-        fields["cov"] = error_bars(objective, state.x, state.fun, absolute_sigma)[0]
+        fields["cov"] = error_bars(objective, state.x, absolute_sigma, outcome.level_along)[0]
     return batches.Piece(rows, outcome.status, {k: v[..., None] for k, v in fields.items()})
 
 

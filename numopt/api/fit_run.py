@@ -9,21 +9,27 @@ import numpy as np
 
 from numopt import methods
 from numopt.api import arguments
-from numopt.backend import Array, all_finite, copy, is_sparse, like, max_abs, namespace, norm
+from numopt.api.outcomes import carrying_result, provenance, with_failures
+from numopt.api.sources import derivatives_of
+from numopt.backend import Array, all_finite, copy, dot, is_sparse, like, max_abs, namespace, norm
 from numopt.box import Box
-from numopt.derivatives import complex_step, contradicts
-from numopt.driver import Observer, Run
-from numopt.objectives import Residuals, SumOfSquares
-from numopt.objectives.grouped import Grouped
-from numopt.objectives.jacobians import Differenced, Given
-from numopt.objectives.losses import LOSSES, Loss
+from numopt.derivatives import Derivatives
+from numopt.derivatives.check import contradicts
+from numopt.derivatives.noise import Noise
+from numopt.driver import Help, Observer, Run
 from numopt.observers import observer_for
 from numopt.options import check_range, choose
+from numopt.problems import Residuals, SumOfSquares
+from numopt.problems.losses import LOSSES, Loss
 from numopt.result import Result
 from numopt.state import State
-from numopt.verdict import FitJudge, Outcome, Status, Tolerance
+from numopt.verdict import Judge, Outcome, Status, Tolerance
+from numopt.verdict.outcome import INTERRUPTED, settled
 
 METHODS = {name: row for name, row in methods.BY_NAME.items() if row.needs == "residuals"}
+# A whole fit by differences is quicker than a recording, if its Jacobian is smaller than this.
+FEW_PARAMETERS, FEW_ENTRIES = 10, 100_000
+
 _WRONG_JACOBIAN = "The likely cause: jac disagrees with differences of the residuals."
 _SUCCESS_CODES = {None: 1, "gtol": 1, "ftol": 2, "xtol": 3}
 _FAILURE_CODES = {Status.OUT_OF_BUDGET: 0, Status.STOPPED: -2}
@@ -52,14 +58,14 @@ class Settings(NamedTuple):
 
 def solve(
     residuals: Residuals,
-    x0: Array,
     jac: Any,
-    box: Box | None,
     settings: Settings,
     observe: Callable[[SumOfSquares], Iterable[Observer | None]] = lambda _: (),
 ) -> tuple[SumOfSquares, State, Outcome]:
-    """The objective, the last state and the outcome. `residuals` was first evaluated at x0."""
+    """The objective, the last state and the outcome."""
+    x0, box = residuals.x0, residuals.box
     row, options = choose("method", settings.method, METHODS), dict(settings.options or ())
+    noise = _noise(residuals, options.pop("noise_level", None))
     if options:
         arguments.warn_of_unknown(options, row.option_names)
     arguments.check_honours_bounds(row, box, METHODS.values())
@@ -72,20 +78,31 @@ def solve(
     ):
         options["scaling"] = _positive("x_scale", settings.x_scale, x0)
 
-    jacobians = _jacobians(residuals, x0, jac, box, settings)
-    objective = SumOfSquares(residuals, jacobians, x0, box, _loss(settings))
-    objective.max_nfev = 1000 * x0.shape[0]
-    if settings.max_nfev is not None:
-        check_range("max_nfev", settings.max_nfev, 1)
-        objective.max_nfev = settings.max_nfev
-    judge = FitJudge(objective, _tolerance(settings, box), hastens=row.name != "gauss-newton")
-    run = Run(row.assemble(objective, options), x0, math.inf, judge, "hasten")
+    objective = SumOfSquares(
+        residuals, _derivatives(residuals, jac, settings), _loss(settings), noise
+    )
+    max_nfev = 1000 * x0.shape[0] if settings.max_nfev is None else settings.max_nfev
+    check_range("max_nfev", max_nfev, 1)
+    if callable(jac):  # There are no differences to leave out of the count.
+        residuals.max_calls = min(residuals.max_calls, max_nfev)
+    residuals.max_trials = max_nfev
+    judge = Judge(objective, _tolerance(settings, box))
+    help: Help = "rescue" if row.name == "gauss-newton" else "accelerate"
+    run = Run(row.assemble(objective, options), x0, math.inf, judge, help)
+    run.state = run.best = run.state._replace(fun=objective.value(x0))
+
+    def interrupted(_: BaseException) -> Result:
+        best = summarise(objective, run.best._replace(nit=run.state.nit))
+        return Result(best, success=False, status=-2, message=INTERRUPTED.message)
+
     printer = _print_iteration if settings.verbose == 2 else None
     report = observer_for(settings.callback, partial(summarise, objective))
-    with np.errstate(all="ignore"):  # a trial that overflows is only a rejected step
-        outcome = run.finish(printer, *observe(objective), report)
-    objective.max_nfev, objective.settling_gain, residuals.max_calls = math.inf, 0.0, math.inf
-    has_failed = outcome.status in (Status.OUT_OF_BUDGET, Status.STALLED)
+    # A trial that overflows is only a rejected step.
+    with carrying_result(interrupted), np.errstate(all="ignore"):
+        outcome = with_failures(run.finish(printer, *observe(objective), report), objective)
+    is_capped = outcome.status == Status.OUT_OF_BUDGET and settings.max_nfev is not None
+    has_failed = outcome.status in (Status.OUT_OF_BUDGET, Status.STALLED) and not is_capped
+    residuals.lift_caps()
     if has_failed and callable(jac) and _contradicts_jacobian(objective, run.state.x):
         outcome = outcome._replace(message=f"{outcome.message} {_WRONG_JACOBIAN}")
     if settings.verbose:
@@ -95,8 +112,23 @@ def solve(
 
 def summarise(objective: SumOfSquares, state: State) -> Result:
     """What a callback sees, and what a result begins with."""
-    r = copy(objective.known_residuals(state.x))
-    return Result(x=copy(state.x), fun=r, cost=state.fun, nit=state.nit, nfev=objective.nfev)
+    x, r = copy(state.x), copy(objective.function(state.x))
+    return Result(
+        x=x, fun=r, cost=state.fun, nit=state.nit, nfev=objective.nfev, **provenance(objective)
+    )
+
+
+def as_fit(outcome: Outcome, objective: SumOfSquares, x: Array) -> Outcome:
+    """A curve fit that has run out onto a plateau returns, with that parameter undetermined.
+
+    One that started there has learnt nothing, and still fails.
+    """
+    if outcome.level_along is None:
+        return outcome
+    sizes = objective.scale.sizes(x)
+    direction, path = outcome.level_along / sizes, (x - objective.x0) / sizes
+    has_moved = abs(dot(direction, path)) > 0.01 * norm(direction)
+    return settled(outcome.level_along) if has_moved else outcome
 
 
 def status_code(outcome: Outcome) -> int:
@@ -107,25 +139,43 @@ def status_code(outcome: Outcome) -> int:
 
 
 def _contradicts_jacobian(objective: SumOfSquares, x: Array) -> bool:
-    _, J, _, sizes, _ = objective.linearisation_after_run(x)
-    fun, box = objective.known_residuals, objective.box
-    return contradicts(fun, lambda p: J @ p, x, sizes, box, objective.precision)
+    J, sizes = objective.jacobian(x), objective.scale.sizes(x)
+    return contradicts(
+        objective.function, lambda p: J @ p, x, sizes, objective.box, objective.precision
+    )
 
 
-def _jacobians(
-    residuals: Residuals, x: Array, jac: Any, box: Box | None, settings: Settings
-) -> Given | Differenced:
-    if arguments.derivative("jac", jac):
-        return Given(residuals, jac, box)
-    step = None if settings.diff_step is None else _positive("diff_step", settings.diff_step, x)
-    if (pattern := settings.jac_sparsity) is not None:
+def _derivatives(residuals: Residuals, jac: Any, settings: Settings) -> Derivatives:
+    x0, own_steps, pattern = residuals.x0, None, settings.jac_sparsity
+    if settings.diff_step is not None:
+        ratios = _positive("diff_step", settings.diff_step, x0)
+
+        def own_steps(x: Array) -> Array:
+            return ratios * residuals.scale.local(x)
+
+    if pattern is not None:
         pattern = pattern if is_sparse(pattern) else np.atleast_2d(pattern)
-        if pattern.shape != (shape := (residuals.first.shape[0], x.shape[0])):
+        shape = residuals.first.shape[0], x0.shape[0]
+        if pattern.shape != shape:
             raise ValueError(f"jac_sparsity has shape {pattern.shape}, but J has shape {shape}")
-        return Grouped(residuals, box, pattern, step)
-    if jac == "cs":
-        return Given(residuals, lambda x: complex_step(residuals.of_complex, x), box)
-    return Differenced(residuals, box, step)
+    n = x0.shape[0]
+    is_tiny = n < FEW_PARAMETERS and n * residuals.first.shape[0] <= FEW_ENTRIES
+    if is_tiny and jac is None and settings.diff_step is None and pattern is None:
+        source = derivatives_of(residuals, "2-point")
+        source.why_not_recorded = "the fit is too small to repay a recording"
+        return source
+    return derivatives_of(residuals, jac, own_steps=own_steps, pattern=pattern)
+
+
+def _noise(residuals: Residuals, level: float | None) -> Noise | None:
+    """Samples of the noise in the residuals, if each value of the function is off by `level`."""
+    if not level:
+        return None
+    check_range("noise_level", level, 0)
+    shape = (residuals.first if residuals.data is None else residuals.data).shape
+    samples = like(np.random.default_rng(0).choice([-level, level], (3, *shape)), residuals.x0)
+    samples = residuals.whiten(samples) if residuals.whiten else samples
+    return Noise(list(namespace(samples).unstack(samples)))
 
 
 def _loss(settings: Settings) -> Loss | None:

@@ -8,6 +8,7 @@ from scipy.optimize import OptimizeResult
 
 from numopt import methods
 from numopt.api import arguments
+from numopt.api.bounds import box_of, ends_of_pairs
 from numopt.backend import Array
 from numopt.box import Box, inside
 from numopt.interop import Autodiff
@@ -28,7 +29,7 @@ def on_numpy(
     """These arguments, with autodiff for the derivatives that are not given."""
     x, bounds = arguments.starting_point(bridge.to_numpy(x0)), bridge.to_numpy(bounds)
     is_ours = method is None or str(method).lower() in methods.BY_NAME
-    box = arguments.box(bounds, x)
+    box = box_of(ends_of_pairs(bounds), x)
     start = inside(box, x)
     nearby = _nearby(start, box)
     bridge.choose_precision(start, nearby, args)
@@ -37,6 +38,8 @@ def on_numpy(
         jac = bridge.gradient
         if is_ours and hess is None and hessp is None and bridge.has_hessp(start, nearby, args):
             hessp = bridge.hessp
+    elif jac is None and is_ours:
+        jac = "2-point"  # A stand-in for x would not survive the conversion to the framework.
 
     def with_result(intermediate_result: OptimizeResult) -> Any:
         assert callback

@@ -7,17 +7,21 @@ from typing import Any
 from scipy.optimize import OptimizeResult
 
 from numopt.api import arguments
+from numopt.api.bounds import box_of, checked_start, ends_of_interval
 from numopt.api.fit_run import Settings, optimality, solve, status_code, summarise
-from numopt.backend import Array, all_finite, namespace
-from numopt.objectives import Residuals
+from numopt.api.outcomes import carrying_result
+from numopt.api.structure import Structure
+from numopt.backend import all_finite, is_sparse, namespace
+from numopt.backend.operators import MAX_DENSE_ENTRIES
 from numopt.observers import Recorder
+from numopt.problems import Residuals
 from numopt.verdict import Status
 
 
 def least_squares(
     fun: Callable[..., Any],
     x0: Any,
-    jac: Any = "2-point",
+    jac: Any = None,
     bounds: Any = (-math.inf, math.inf),
     method: str = "lm",
     ftol: float | None = None,
@@ -89,33 +93,51 @@ def least_squares(
     >>> least_squares(lambda p: p[0] * np.exp(-p[1] * t) - 3 / 2**t, [1.0, 1.0]).x.round(6)
     array([3.      , 0.693147])
     """
+    if isinstance(x0, Mapping):
+        structure = Structure(x0)
+        with carrying_result(lambda error: structure.in_result(getattr(error, "result", None))):
+            result = least_squares(
+                structure.on_vectors(fun, "fun"), structure.start, structure.on_vectors(jac, "jac"),
+                structure.ends(bounds) if isinstance(bounds, Mapping) else bounds,
+                method, ftol, xtol, gtol, structure.flatten(x_scale, "x_scale"), loss, f_scale,
+                diff_step, tr_solver, tr_options, jac_sparsity, max_nfev, verbose, args, kwargs,
+                structure.callback(callback), workers, options=options,
+            )  # fmt: skip
+        return structure.in_result(result)
+
     x = arguments.starting_point(x0)
-    box = arguments.interval(bounds, x)
-    arguments.check_inside("x0", x, box)
-
-    def bound(function: Callable[..., Any]) -> Callable[[Array], Any]:
-        return lambda x: function(x, *args, **(kwargs or {}))
-
+    box = box_of(ends_of_interval(bounds), x)
+    x = checked_start("x0", x, box)
     options = dict(options or {})
     recorder = Recorder({name: options.pop(name, False) for name in ("history", "return_all")})
     settings = Settings(
         method, ftol, xtol, gtol, x_scale, loss, f_scale, diff_step, tr_solver, tr_options,
         jac_sparsity, max_nfev, verbose, callback, workers, options,
     )  # fmt: skip
-    residuals = Residuals(bound(fun), x)
+    residuals = Residuals(arguments.bound(fun, args, kwargs), x, box)
     if not all_finite(residuals.first):
         raise ValueError("the residuals are not finite at x0; check the data for NaN or infinity")
-    jac = bound(jac) if callable(jac) else jac
-    objective, state, outcome = solve(residuals, x, jac, box, settings, recorder.observers)
-    xp, x, g = namespace(x), state.x, state.jac
+    jac = arguments.bound(jac, args, kwargs)
+    objective, state, outcome = solve(residuals, jac, settings, recorder.observers)
+    xp, x = namespace(x), state.x
+    state = state._replace(jac=objective.gradient(x))  # A cap may have struck before the first.
     at_lower, at_upper = (x <= box.lower, x >= box.upper) if box else (x < x, x < x)
+    J = objective.reweighted(x, objective.jacobian(x))
+    # A recording may have found J to be sparse, but the caller expects an array if one fits.
+    if (
+        is_sparse(J)
+        and not jac
+        and jac_sparsity is None
+        and math.prod(J.shape) <= MAX_DENSE_ENTRIES
+    ):
+        J = J.toarray()
     result = summarise(objective, state)
     result.update(
-        jac=objective.reweighted_jacobian(x),
-        grad=g,
+        jac=J,
+        grad=state.jac,
         optimality=optimality(state, box),
         active_mask=xp.where(at_lower, -1, xp.astype(at_upper, xp.int64)),
-        njev=objective.njev,
+        njev=objective.derivatives.counts.jacobians,
         success=outcome.status == Status.CONVERGED,
         status=status_code(outcome),
         message=outcome.message,

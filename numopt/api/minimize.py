@@ -2,19 +2,22 @@
 
 import math
 import time
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from scipy.optimize import OptimizeResult
+from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
 from numopt import loops
 from numopt.api import arguments, scipy_bridge
 from numopt.api.frameworks import on_numpy
 from numopt.api.inverse_hessian import inverse_hessian
+from numopt.api.outcomes import carrying_result, provenance, with_failures
 from numopt.api.problem import Problem, prepare
+from numopt.api.structure import Structure
 from numopt.backend import copy, dot
-from numopt.derivatives import contradicts
+from numopt.derivatives.check import contradicts
 from numopt.interop import autodiff_for
 from numopt.methods import Method
 from numopt.models import QuasiNewton
@@ -89,12 +92,20 @@ def minimize(
     >>> result.success, result.x.round(6)
     (True, array([1., 2.]))
     """
+    if isinstance(x0, Mapping):
+        structure = Structure(x0)
+        call = _on_vectors(structure, fun, jac, hess, hessp, bounds, constraints, callback)
+        with carrying_result(lambda error: structure.in_result(getattr(error, "result", None))):
+            result = minimize(**call, args=args, method=method, tol=tol, options=options)
+        return structure.in_result(result)
     if bridge := autodiff_for(fun, x0):
         args = arguments.as_tuple(args)
         call = on_numpy(bridge, x0, args, method, jac, hess, hessp, bounds, callback)
-        return bridge.in_framework(
-            minimize(**call, constraints=constraints, tol=tol, options=options)
-        )
+        with carrying_result(lambda error: bridge.in_framework(getattr(error, "result", None))):
+            result = minimize(**call, constraints=constraints, tol=tol, options=options)
+        if "derivatives" in result and call["jac"] == bridge.gradient:
+            result.derivatives = bridge.name
+        return bridge.in_framework(result)
     if scipy_bridge.is_for_scipy(method, constraints):
         return scipy_bridge.hand_over(
             fun, x0, args, method, jac, hess, hessp, bounds, constraints, tol, callback, options
@@ -103,25 +114,21 @@ def minimize(
     problem = prepare(fun, x0, args, method, jac, hess, hessp, bounds, tol, options, probes=True)
     options = problem.options
     recorder = Recorder(options)
-    try:
-        with Progress(options.get("progress")) as progress:
-            report = observer_for(callback, _summarise)
-            outcome = problem.run.finish(*recorder.observers(problem.objective), progress, report)
-    except KeyboardInterrupt as interrupt:
-        # Raised again, or a loop over many solves could not be interrupted.
-        problem.run.state = problem.run.best._replace(nit=problem.run.state.nit)
-        interrupt.result = _result(problem, INTERRUPTED, recorder)  # type: ignore[attr-defined]
-        interrupt.add_note(
-            f"The best point so far has f = {problem.run.best.fun!r}, x = {problem.run.best.x!r}. "
-            "It is this exception's `result`; at a prompt, sys.last_value.result."
-        )
-        raise
+    with (
+        carrying_result(lambda _: _result(problem, INTERRUPTED, recorder)),
+        Progress(options.get("progress")) as progress,
+    ):
+        report = observer_for(callback, _summarise)
+        outcome = problem.run.finish(*recorder.observers(problem.objective), progress, report)
+    outcome = with_failures(outcome, problem.objective)
     if callable(jac) or jac is True:
         outcome = _with_likely_cause(problem, outcome)
     result = _result(problem, outcome, recorder)
     if options.get("disp"):
         counts = f"{result.nit} iterations, {result.nfev} values and {result.njev} gradients"
         print(f"{result.message}\nf = {result.fun:.9g} after {counts}.")
+        if not result.success:
+            warnings.warn(result.message, OptimizeWarning, stacklevel=2)
     return result
 
 
@@ -152,6 +159,11 @@ def iterate(
     >>> [state.step_length for state in states][:4]
     [None, 1.0, 0.125, 1.0]
     """
+    if isinstance(x0, Mapping):
+        structure = Structure(x0)
+        call = _on_vectors(structure, fun, jac, hess, hessp, bounds, constraints, callback)
+        flat = iterate(**call, args=args, method=method, tol=tol, options=options)
+        return (state._replace(x=structure.unflatten(state.x)) for state in flat)
     if scipy_bridge.is_for_scipy(method, constraints):
         raise ValueError("iterate shows only numopt's own methods, which take no constraints")
     problem = prepare(fun, x0, args, method, jac, hess, hessp, bounds, tol, options, probes=False)
@@ -189,13 +201,37 @@ def as_scipy_method(method: str | Method | None = None) -> Callable[..., Optimiz
     return call
 
 
+def _on_vectors(
+    structure: Structure,
+    fun: Any,
+    jac: Any,
+    hess: Any,
+    hessp: Any,
+    bounds: Any,
+    constraints: Any,
+    callback: Any,
+) -> dict[str, Any]:
+    """The arguments of a call whose x0 is a dict, as those of one whose x0 is a vector."""
+    if constraints:
+        raise ValueError("constraints need x0 to be a vector, and not a dict")
+    return {
+        "fun": structure.on_vectors(fun, "fun"),
+        "x0": structure.start,
+        "jac": structure.on_vectors(jac, "jac"),
+        "hess": structure.on_vectors(hess, "hess"),
+        "hessp": structure.on_vectors(hessp, "hessp", vectors=2),
+        "bounds": Bounds(*structure.ends(bounds)) if isinstance(bounds, Mapping) else bounds,
+        "callback": structure.callback(callback),
+    }
+
+
 def _with_likely_cause(problem: Problem, outcome: Outcome) -> Outcome:
     """A run that fails to end on the default budget often has a wrong gradient."""
     objective, is_capped = problem.objective, {"maxiter", "maxfev", "maxtime"} & {*problem.options}
     if outcome.status != Status.OUT_OF_BUDGET or is_capped or problem.run.judge is None:
         return outcome
     x, g = objective.x0, objective.gradient(objective.x0)  # at the end, g may be too small to test
-    if not contradicts(objective.peek, partial(dot, g), x, objective.typical, objective.box):
+    if not contradicts(objective.peek, partial(dot, g), x, objective.scale.start, objective.box):
         return outcome
     cause = "The likely cause: jac disagrees with differences of fun; see check_derivatives."
     return outcome._replace(message=f"{outcome.message} {cause}")
@@ -203,13 +239,14 @@ def _with_likely_cause(problem: Problem, outcome: Outcome) -> Outcome:
 
 def _for_user(problem: Problem, state: State, seconds: float) -> State:
     """The model stays only where it can be drawn: small, unchanging and in the user's units."""
-    is_drawable = state.x.shape == (2,) and isinstance(problem.units, float)
+    is_drawable = state.x.shape == (2,) and not problem.is_rescaled
     return state._replace(
         x=copy(state.x),
         jac=None if state.jac is None else copy(state.jac),
         model=state.model if is_drawable and not isinstance(state.model, QuasiNewton) else None,
         evaluations=problem.objective.evaluations,
         seconds=seconds,
+        memory=None,
     )
 
 
@@ -220,22 +257,24 @@ def _summarise(state: State) -> OptimizeResult:
 
 def _result(problem: Problem, outcome: Outcome, recorder: Recorder) -> OptimizeResult:
     run, objective = problem.run, problem.objective
-    diverged = outcome is DIVERGED or outcome.status == Status.NOT_FINITE
-    state = run.best._replace(nit=run.state.nit) if diverged else run.state
+    is_astray = outcome is DIVERGED or outcome is INTERRUPTED or outcome.status == Status.NOT_FINITE
+    state = run.best._replace(nit=run.state.nit) if is_astray else run.state
     result = _summarise(state)
+    objective.function.lift_caps()
     if outcome is not INTERRUPTED:
-        objective.deadline = math.inf
         if problem.convention in ("bfgs", "l-bfgs-b"):
-            result.hess_inv = inverse_hessian(problem, state)
+            is_array = problem.convention == "bfgs"
+            result.hess_inv = inverse_hessian(objective, state.x, run.hessian, is_array)
         elif problem.method.loop is loops.trust_region and objective.has_hessian:
             result.hess = objective.hessian(state.x, state.jac)
     result.update(
         success=outcome.status == Status.CONVERGED,
         status=int(outcome.status),
         message=outcome.message,
-        nfev=objective.nfev,
-        njev=objective.njev,
+        nfev=objective.function.calls,
+        njev=objective.derivatives.counts.jacobians,
         nhev=objective.nhev,
+        **provenance(objective),
         **recorder.fields(),
     )
     return result

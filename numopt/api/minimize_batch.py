@@ -9,6 +9,7 @@ from scipy.optimize import OptimizeResult
 
 from numopt import methods
 from numopt.api import arguments, batches
+from numopt.api.bounds import box_of, ends_of_pairs
 from numopt.api.minimize import minimize
 from numopt.backend import Array, as_array, check_together, copy, like, namespace, to_device
 from numopt.batch import BatchFunction, Minima, check_independent, solve_regular
@@ -16,7 +17,6 @@ from numopt.box import Box, inside
 from numopt.fitting.observations import floats
 from numopt.options import choose
 from numopt.verdict import Status
-from numopt.verdict.curvature import forms_hessian
 
 _REMEDY = "It gets x of shape (b, n): write x[..., i] for x[i], and give every sum axis=-1."
 
@@ -75,7 +75,7 @@ def minimize_batch(
     if starts.ndim != 2 or starts.shape[1] == 0:
         raise ValueError(f"x0 must have shape (B, n), a row for each problem, not {starts.shape}")
     xp, (count, n) = namespace(starts), starts.shape
-    box = None if bounds is None else batches.box(_ends(bounds), n, count, starts)
+    box = box_of(ends_of_pairs(bounds), starts.T, count)
     x = inside(box, starts.T)
     if method is not None and not isinstance(method, methods.Method):
         method = choose("method", method, methods.BY_NAME)
@@ -97,7 +97,7 @@ def minimize_batch(
                 check_independent(name, partial(call, given), shape, x, box, _REMEDY)
         return check_independent("fun", partial(call, fun), (), x, box, _REMEDY)
 
-    is_together = method is None and forms_hessian(n, 0.0 if function.jac else 1.0)
+    is_together = method is None and n <= batches.most_together(bool(function.jac))
     with np.errstate(all="ignore"), batches.chunks(result, 4 * n * n, progress) as chunks:
         precision = check(x) if count else 0.0
         for cut, advance in chunks:
@@ -105,7 +105,7 @@ def minimize_batch(
             limits, start = Box(*batches.ends(box, cut, x)) if box else None, copy(x[:, cut])
             problems, pieces = Minima(part, start, limits, precision), []
             if is_together:
-                solved, minima, f = solve_regular(problems, start)
+                (solved, minima, f), _ = solve_regular(problems, start)
                 pieces.append(batches.Piece(solved.rows, Status.CONVERGED, {"x": minima, "fun": f}))
             rest = batches.remaining(problems, start, pieces)
             advance(start.shape[1] - len(rest))
@@ -131,22 +131,13 @@ def _solve_alone(
         single(one.fun, 0),
         x0[:, row],
         method=method,
-        jac=single(one.jac, 1),
+        jac=single(one.jac, 1) or "2-point",
         hess=single(one.hess, 2),
         bounds=box and namespace(x0).stack([box.lower[:, row], box.upper[:, row]], axis=1),
         options={"progress": False},
     )
     fields = {"x": result.x[:, None], "fun": like([result.fun], x0)}
     return batches.Piece(rows, Status(result.status), fields)
-
-
-def _ends(bounds: Any) -> tuple[Any, Any]:
-    if hasattr(bounds, "lb"):
-        return bounds.lb, bounds.ub
-    pairs = as_array(bounds)
-    if pairs.shape[-1:] != (2,):
-        raise ValueError(f"bounds must be (lower, upper) pairs, but they have shape {pairs.shape}")
-    return pairs[..., 0], pairs[..., 1]
 
 
 def _batch_args(given: Any, x0: Array, device: str | None) -> tuple[Array, ...]:

@@ -3,42 +3,28 @@
 import math
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from numopt import loops, methods, models
 from numopt.api import arguments, conventions
+from numopt.api.bounds import box_of, ends_of_pairs
+from numopt.api.default import IN_USERS_UNITS, default_loop, default_method
+from numopt.api.sources import derivatives_of
 from numopt.backend import Array, check_dense_fits, cholesky, copy, like, norm
-from numopt.box import Box, inside
+from numopt.box import Box
+from numopt.derivatives import checked_vector
 from numopt.driver import Run
 from numopt.methods import Method
-from numopt.objectives import (
-    Objective,
-    OutOfBudget,
-    Rescaled,
-    Residuals,
-    Smooth,
-    SumOfSquares,
-    natural_units,
-)
-from numopt.objectives.base import checked_vector
-from numopt.objectives.jacobians import Differenced, Given
 from numopt.options import check_range, choose
-from numopt.state import States
+from numopt.problems import Objective, Residuals, ScalarFunction, Smooth, SumOfSquares
+from numopt.problems.function import Function
 from numopt.steps import Step
 from numopt.verdict import Judge
 
-DENSE_DEFAULT_LIMIT = 500  # variables up to which the default method keeps a matrix
-_RUN_OPTIONS = {"maxiter", "maxfev", "maxtime", "safeguards", "history", "progress", "step"}
-_IN_USERS_UNITS = {
-    "hess_inv0",
-    "preconditioner",
-    "step",
-    "initial_trust_radius",
-    "max_trust_radius",
-}
+_RUN_OPTIONS = {"maxiter", "maxfev", "maxtime", "noise_level"}
+_RUN_OPTIONS |= {"safeguards", "history", "progress", "step"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +36,7 @@ class Problem:
     method: Method
     convention: str  # the method whose options and result fields the caller expects
     options: Mapping[str, Any]
-    units: Array  # the models of the run are in the variables x / units
+    is_rescaled: bool  # whether the models of the run are in other units than the user's
 
 
 def prepare(
@@ -68,13 +54,13 @@ def prepare(
 ) -> Problem:
     """Check the arguments and assemble the run. `probes` says whether to probe by default."""
     x = arguments.starting_point(x0)
-    box, n = arguments.box(bounds, x), x.shape[0]
+    box, n = box_of(ends_of_pairs(bounds), x), x.shape[0]
     args = arguments.as_tuple(args)
     strategy, hess = (hess, None) if hasattr(hess, "get_matrix") else (None, hess)
     hess, hessp = arguments.derivative("hess", hess), arguments.derivative("hessp", hessp)
 
     if method is None:
-        row = _default(n, hess, hessp, box is not None)
+        row = default_method(n, hess, hessp, box is not None)
         convention = "bfgs" if bounds is None else "l-bfgs-b"
     else:
         row = method if isinstance(method, Method) else choose("method", method, methods.BY_NAME)
@@ -85,71 +71,48 @@ def prepare(
     options = {name: value for name, value in options.items() if name in known}
     row = _customised(row, strategy, options.get("step"))
     arguments.check_honours_bounds(row, box, methods.METHODS)
-    _check_suitable(row, x, options)
+    _check_suitable(row, x, options, has_hessian=hess is not None)
     if options.get("safeguards") is False:
         options = {**row.unguarded, **options}
 
     objective: Objective
     if row.needs == "residuals":
-        objective = _residual_form(fun, inside(box, x), args, box, row.name)
+        objective = _residual_form(fun, x, args, box, row.name)
+        _set_caps(objective.function, options)
     else:
-        if jac is not True and arguments.derivative("jac", jac) is None and jac != "cs":
-            rough = row.needs in ("gradient", "inverse") and jac != "3-point"
-            jac = "2-point" if rough else "3-point"
-        steps = conventions.difference_steps(options)
-        objective = Smooth(fun, x, args, jac, hess, hessp, box, steps)
+        function = ScalarFunction(arguments.bound(fun, args), x, box, gives_gradient=jac is True)
+        _set_caps(function, options)
+        needs_second = row.needs in ("products", "matrix") and not (hess or hessp or strategy)
+        is_central = jac == "3-point" or row.needs not in ("gradient", "inverse")
+        derivatives = derivatives_of(
+            function,
+            "2-point" if row.needs == "values" and jac is not True else arguments.bound(jac, args),
+            is_central,
+            conventions.difference_steps(options),
+            records_second=needs_second,
+        )
+        second = arguments.bound(hess, args), arguments.bound(hessp, args)
+        objective = Smooth(function, derivatives, *second, _limit(options, "noise_level", 0.0))
+        if row.needs in ("products", "matrix"):
+            objective.serve_newton(is_factorized=row.needs == "matrix")
 
-    x = objective.x0  # inside the bounds
-    f = objective.value(x)  # no cap can leave the result without this value
-    objective.max_nfev = _limit(options, "maxfev", math.inf, least=1)
-    if isinstance(objective, SumOfSquares):  # here, differences count too
-        objective.function.max_calls = objective.max_nfev - 1
-    objective.deadline = time.monotonic() + _limit(options, "maxtime", math.inf)
     budget, judge = row.defaults.get("maxiter", 1000), None
     if row.needs != "values":
         budget = max(budget, 200 * n)
-        has_matrix = row.needs == "matrix" and objective.has_hessian
-        judge = Judge(objective, conventions.tolerance(convention, options, box), has_matrix)
+        tolerance = conventions.tolerance(convention, options, box)
+        judge = Judge(objective, tolerance)
     maxiter = _limit(options, "maxiter", budget)
-    rescales = method is None and not _IN_USERS_UNITS & options.keys()
-    loop, units = _assemble(row, objective, options, f, rescales)
+    is_rescaled = method is None and not IN_USERS_UNITS & options.keys()
+    loop = (
+        default_loop(row, objective, options) if is_rescaled else row.assemble(objective, options)
+    )
     if options.get("safeguards", probes):
-        run = Run(loop, x, maxiter, judge, "hasten" if row.accelerated else "rescue")
+        run = Run(loop, objective.x0, maxiter, judge, "accelerate" if row.accelerated else "rescue")
     else:
-        run = Run(loop, x, maxiter, judge, "judge" if probes else "never")
-    run.state = run.best = run.state._replace(fun=f)
-    return Problem(run, objective, row, convention, options, units)
-
-
-def _default(n: int, hess: Any, hessp: Any, bounded: bool) -> Method:
-    small = n <= DENSE_DEFAULT_LIMIT
-    if hess or hessp:
-        return methods.BY_NAME["trust-exact" if hess and small else "trust-krylov"]
-    return methods.BY_NAME["bfgs" if small and not bounded else "l-bfgs-b"]
-
-
-def _assemble(
-    row: Method, objective: Objective, options: Mapping[str, Any], f: float, rescales: bool
-) -> tuple[Callable[[Array], States], Array]:
-    """The method's loop, and the units that it works in. `f` is the value at the start."""
-    if rescales:
-        with suppress(OutOfBudget):  # the run will meet the same cap, and report it
-            units = natural_units(objective.x0, f, objective.gradient(objective.x0))
-            rescaled = Rescaled(objective, units)
-            return partial(_in_users_units, row.assemble(rescaled, options), rescaled), units
-    return row.assemble(objective, options), 1.0
-
-
-def _in_users_units(loop: Callable[[Array], States], rescaled: Rescaled, x: Array) -> States:
-    """Run a loop in the rescaled variables, and translate its states back."""
-    states, units = loop(rescaled.to_z(x)), rescaled.units
-    while True:
-        try:
-            state = next(states)
-        except StopIteration as end:
-            return str(end.value)
-        step = state.step._replace(p=units * state.step.p) if state.step else None
-        yield state._replace(x=rescaled.to_x(state.x), jac=state.jac / units, step=step)
+        run = Run(loop, objective.x0, maxiter, judge, "judge" if probes else "none")
+    # No cap can leave the result without this value.
+    run.state = run.best = run.state._replace(fun=objective.value(objective.x0))
+    return Problem(run, objective, row, convention, options, is_rescaled)
 
 
 def _customised(row: Method, strategy: Any, step: Callable[..., Any] | None) -> Method:
@@ -172,9 +135,9 @@ def _customised(row: Method, strategy: Any, step: Callable[..., Any] | None) -> 
     return replace(row, step=checked_step)
 
 
-def _check_suitable(row: Method, x: Array, options: Mapping[str, Any]) -> None:
+def _check_suitable(row: Method, x: Array, options: Mapping[str, Any], has_hessian: bool) -> None:
     n = x.shape[0]
-    if row.needs in ("matrix", "inverse"):
+    if row.needs == "inverse" or (row.needs == "matrix" and not has_hessian):  # It may be sparse.
         other = "trust-ncg" if row.needs == "matrix" else "l-bfgs-b"
         check_dense_fits(n, n, f"use the method {other!r}, which needs no matrix")
     if "hess_inv0" in options:
@@ -183,6 +146,11 @@ def _check_suitable(row: Method, x: Array, options: Mapping[str, Any]) -> None:
             raise ValueError(f"hess_inv0 must be a positive definite {n} × {n} matrix")
     if not isinstance(options.get("preconditioner", ""), str):
         arguments.square_operator("preconditioner", options["preconditioner"], n)
+
+
+def _set_caps(function: Function, options: Mapping[str, Any]) -> None:
+    function.max_calls = _limit(options, "maxfev", math.inf, least=1)
+    function.deadline = time.monotonic() + _limit(options, "maxtime", math.inf)
 
 
 def _limit(options: Mapping[str, Any], name: str, default: float, least: float = 0) -> float:
@@ -204,11 +172,11 @@ def _residual_form(
     def scaled(function: Callable[..., Any]) -> Callable[[Array], Array]:
         return lambda x: math.sqrt(2) * function(x, *args)
 
-    residuals = Residuals(scaled(fun.residuals), x)
-    has_jacobian = hasattr(fun, "jacobian")
-    J = Given(residuals, scaled(fun.jacobian), box) if has_jacobian else Differenced(residuals, box)
-    objective = SumOfSquares(residuals, J, x, box)
-    f, squares = float(fun(copy(x), *args)), objective.value(x)
+    residuals = Residuals(scaled(fun.residuals), x, box)
+    jac = scaled(fun.jacobian) if hasattr(fun, "jacobian") else None
+    objective = SumOfSquares(residuals, derivatives_of(residuals, jac))
+    f, squares = float(fun(copy(residuals.x0), *args)), objective.value(residuals.x0)
+    residuals.calls += 1
     if abs(f - squares) > 1e-5 * squares:
         raise ValueError(f"fun(x0) is {f:g}, but the sum of its squared residuals is {squares:g}")
     return objective

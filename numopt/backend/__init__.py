@@ -78,6 +78,7 @@ from numopt.backend.scalars import (
 )
 from numopt.backend.sizes import (
     basis_capacity,
+    factorizes_sparsely,
     is_cheap_to_diagonalize,
     is_cheap_to_factorize,
     pair_capacity,
@@ -131,6 +132,7 @@ __all__ = [
     "every",
     "factorize",
     "factorized",
+    "factorizes_sparsely",
     "for_all",
     "free_bytes",
     "gram",

@@ -1,5 +1,8 @@
 """What a problem of a given size can afford. The algorithms ask here, and never test a size."""
 
+import numpy as np
+from scipy.sparse.csgraph import reverse_cuthill_mckee
+
 from numopt.backend.arrays import Array, is_array, is_numpy
 from numopt.backend.operators import Operator
 from numopt.backend.sparse import is_sparse
@@ -66,6 +69,26 @@ def is_cheap_to_diagonalize(matrix: Operator) -> bool:
     bool
     """
     return is_array(matrix) and matrix.shape[0] <= 1000
+
+
+def factorizes_sparsely(pattern: Operator) -> bool:
+    """Whether a symmetric matrix with this pattern is sure to have a factor that is cheap to find.
+
+    Parameters
+    ----------
+    pattern : sparse matrix
+
+    Returns
+    -------
+    bool
+        True if, in a good order, its rows reach back about 300 columns or fewer. A factorization
+        then takes no longer than some hundreds of products.
+    """
+    order = reverse_cuthill_mckee(pattern.tocsr(), symmetric_mode=True)
+    place, entries = np.argsort(order), pattern.tocoo()
+    widths = np.zeros(len(order))
+    np.maximum.at(widths, entries.row, place[entries.row] - place[entries.col])
+    return bool(np.mean(widths**2) <= 300**2)
 
 
 def stays_sparse(matrix: Operator, x: Array) -> bool:

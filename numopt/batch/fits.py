@@ -3,31 +3,29 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-from numopt import stencils, step_sizes
 from numopt.backend import (
     Array,
     as_array,
     copy,
     dot,
-    factorize,
     gram,
-    invert_factorized,
     is_array,
     is_numpy,
-    is_well_conditioned,
     matvec,
     namespace,
     norm,
-    on_face,
     row_norms,
 )
 from numopt.batch.model import Models
 from numopt.batch.problems import Problems
 from numopt.batch.steps import levenberg_marquardt_steps
-from numopt.box import Box
-from numopt.fitting.covariance import LEAST_PIVOT
+from numopt.box import Box, inside
+from numopt.derivatives import stencils
+from numopt.derivatives import steps as step_sizes
+from numopt.fitting.covariance import inverse_on_face
 from numopt.methods import BY_NAME
 from numopt.models.scaling import marquardt_metric
 
@@ -62,7 +60,11 @@ class BatchData:
     def call(self, function: Callable[..., Any], p: Array) -> Array:
         """`f` or `jac` at parameters of shape (n, b), which it may overwrite."""
         x = copy(self.x) if is_array(self.x) else self.x
-        return as_array(function(x, *(p[i, :, None] for i in range(p.shape[0]))))
+        values = as_array(function(x, *(p[i, :, None] for i in range(p.shape[0]))))
+        # The model of an image usually ends in ravel(), which strings the rows together.
+        shape = p.shape[1], self.y.shape[1]
+        is_strung = values.shape == (math.prod(shape),)
+        return namespace(values).reshape(values, shape) if is_strung else values
 
     def sample(self, points: Array) -> Array:
         """The residuals, as (k, m, b). In memory, each problem's lie together."""
@@ -102,7 +104,6 @@ class BatchData:
 class Fits(Problems):
     """f = ½‖r‖² for each row. No Jacobian outlives its block: only Jᵀr and JᵀJ do."""
 
-    may_cancel = False
     step = staticmethod(levenberg_marquardt_steps)
     initial_damping = BY_NAME["lm"].defaults["initial_damping"]
 
@@ -110,11 +111,11 @@ class Fits(Problems):
         xp, (count, m) = namespace(x0), data.y.shape
         super().__init__(xp.arange(count, device=x0.device), x0, box, m)
         self._data, self.precision, self._is_fresh = data, precision, True
-        self.last_stride = precision**0.2
+        self.accuracy = precision**0.4  # A fit is so nearly linear that the true error is far less.
         self._data_norm = norm(data.weighted(copy(data.y)).T)
-        self._start, self._norms = 0 * x0[0, :], 0 * x0
-        self._steps = xp.stack([precision**0.5 * self.sizes(x0), 0 * x0, 0 * x0])  # a `Steps`
-        self.per_problem += ["_data_norm", "_start", "_norms", "_steps"]
+        self._first_norm, self._norms = 0 * x0[0, :], 0 * x0
+        self._steps = xp.stack(list(step_sizes.steps_from_sizes(self.start, precision)))
+        self.per_problem += ["_data_norm", "_first_norm", "_norms", "_steps"]
 
     def value(self, x: Array) -> Array:
         def work(part: Fits, x: Array) -> tuple[Array]:
@@ -130,11 +131,12 @@ class Fits(Problems):
         self._norms = xp.where(is_defined, norms, self._norms)
         self._steps = xp.where(is_defined, steps, self._steps)
         if self._is_fresh:
-            self._is_fresh, self._start = False, (2 * f) ** 0.5
-            self.typical = step_sizes.natural_sizes(x, self.typical, norms, self._known())
-        length = (2 * f)[None, :] ** 0.5
-        self.typical = step_sizes.plausible_sizes(x, length, self.typical, norms, self._data_norm)
-        sizes = self.sizes(x)
+            self._is_fresh, self._first_norm = False, (2 * f) ** 0.5
+            is_linear = partial(self._is_linear, x, f, g, B)
+            self.start = step_sizes.sizes_of_zeros(x, self.start, norms, self._known(), is_linear)
+        terms = self._known().terms(x, (2 * f) ** 0.5, norms)
+        self.typical = step_sizes.plausible_sizes(self.start, norms, terms)
+        sizes = self.scale.sizes(x)
         metric = marquardt_metric(norms, sizes, (2 * f) ** 0.5)
         return f, Models(xp.where(is_defined, g, math.nan), B, x, metric, sizes)
 
@@ -146,18 +148,25 @@ class Fits(Problems):
         """(JᵀJ)⁻¹, with zeros for fixed parameters. NaN where it would not be accurate."""
         xp, box = namespace(x), self.box
         self._steps = xp.stack(
-            list(step_sizes.balanced_steps(x, 0 * x, self._norms, self.sizes(x), self._known()))
+            list(
+                step_sizes.steps_from_slopes(
+                    x, 0 * x, self._norms, self.scale.sizes(x), self._known()
+                )
+            )
         )
         B = self.evaluate(x)[1].B
-        free = xp.astype(box.lower < box.upper, x.dtype) if box else 1 + 0 * x
-        B = on_face(B, free)
-        factor, _ = factorize(B)
-        return xp.where(
-            is_well_conditioned(factor, B, LEAST_PIVOT), invert_factorized(factor) * free, math.nan
-        )
+        free = xp.astype(box.lower < box.upper, x.dtype) if box else None
+        inverse, is_accurate = inverse_on_face(B, free, 0.0)
+        return xp.where(is_accurate, inverse, math.nan)
+
+    def _is_linear(self, x: Array, f: Array, g: Array, B: Array, move: Array) -> Array:
+        """Whether ½‖r + Jp‖² foretells the cost at the end of a move."""
+        p = inside(self.box, x + move) - x
+        slope, curvature = dot(g, p), dot(p, matvec(B, p)) / 2
+        return abs(self.value(x + p) - f - slope - curvature) < (abs(slope) + curvature) / 10
 
     def _known(self) -> step_sizes.Magnitudes:
-        return step_sizes.Magnitudes(self.precision, self._data_norm, self._start)
+        return step_sizes.Magnitudes(self.precision, self._data_norm, self._first_norm)
 
     def _linearise(self, x: Array) -> tuple[Array, ...]:
         xp, data = namespace(x), self._data.at(self.rows)
@@ -171,19 +180,28 @@ class Fits(Problems):
         else:
             known = known._replace(start=norm(r)) if self._is_fresh else known
             rows, norms, steps = step_sizes.adaptive_forward(
-                data.sample, x, r, None if self._is_fresh else steps, self.sizes(x), known, self.box
+                data.sample,
+                x,
+                r,
+                None if self._is_fresh else steps,
+                self.scale.sizes(x),
+                known,
+                self.box,
             )
         return dot(r, r) / 2, matvec(rows, r), gram(rows), norms, xp.stack(list(steps))
 
     def _expand(self, x: Array) -> tuple[Array, Array]:
         data = self._data.at(self.rows)
         r = data.residuals(x)
-        steps = step_sizes.balanced_steps(x, r, self._norms, self.sizes(x), self._known())
+        steps = step_sizes.steps_from_slopes(x, r, self._norms, self.scale.sizes(x), self._known())
         if data.jac is None:
-            rows, S = stencils.second_order(data.sample, x, r, r, steps.central, self.box)
-            return matvec(rows, r), gram(rows) + S
+            parabola = stencils.central(
+                data.sample, x, r, stencils.two_moves(x, steps.central, self.box)
+            )
+            S = stencils.AXES.hessian(data.sample, x, r, r, parabola)
+            return matvec(parabola.slope, r), gram(parabola.slope) + S
         g = matvec(rows := data.jacobian_rows(x), r)
-        S = stencils.hessian(
+        S = stencils.hessian_of_gradient(
             lambda y: matvec(data.jacobian_rows(y), r), x, g, steps.forward, self.box
         )
         return g, gram(rows) + S

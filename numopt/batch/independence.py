@@ -6,7 +6,7 @@ import numpy as np
 
 from numopt.backend import Array, any_of, epsilon, like, namespace
 from numopt.box import Box
-from numopt.objectives.base import typical_sizes
+from numopt.scale import Scale
 
 ROWS_TOGETHER = 67
 ROWS_ALONE = 5
@@ -37,7 +37,9 @@ def check_independent(
             )
         )
     spread = (
-        0.01 * typical_sizes(x, box) * like(np.random.default_rng(0).uniform(-1, 1, x.shape), x)
+        0.01
+        * Scale.of_start(x, box).start
+        * like(np.random.default_rng(0).uniform(-1, 1, x.shape), x)
     )
     if box:
         spread = xp.where(box.blocks(x, spread), -spread, spread)

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from numopt import stencils
 from numopt.backend import Array, as_array, copy, diagonal, namespace
 from numopt.batch.model import Models
 from numopt.batch.problems import Problems
 from numopt.batch.steps import damped_steps
 from numopt.box import Box
+from numopt.derivatives import stencils
+from numopt.derivatives.steps import steps_from_sizes
 from numopt.models.scaling import newton_metric
-from numopt.objectives.smooth import certainty
+from numopt.verdict import limits
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,6 @@ class BatchFunction:
 class Minima(Problems):
     """Newton's model of each function, with the derivatives that are missing from differences."""
 
-    may_cancel = True
     step = staticmethod(damped_steps)
     initial_damping = 0.1
 
@@ -53,15 +53,14 @@ class Minima(Problems):
     ) -> None:
         n, count = x0.shape
         super().__init__(namespace(x0).arange(count, device=x0.device), x0, box, n)
-        self._function, self._rounding = function, precision
-        limits = certainty(precision, has_gradient=function.jac is not None)
-        self.precision, self.last_stride, self.most_shrinkage = limits
+        self._function, self.precision = function, precision
+        self.accuracy = precision**limits.EXACT_DIGITS
 
     def value(self, x: Array) -> Array:
         return self._function.at(self.rows).batch_last(self._function.fun, x, 0)
 
     def evaluate(self, x: Array) -> tuple[Array, Models]:
-        xp, sizes = namespace(x), self.sizes(x)
+        xp, sizes = namespace(x), self.scale.sizes(x)
         f, g, H = self.in_blocks(Minima._derivatives, x)
         g = xp.where(xp.all(xp.isfinite(H), axis=(0, 1)), g, math.nan)
         return f, Models(g, H, x, newton_metric(g, diagonal(H), sizes), sizes)
@@ -71,22 +70,24 @@ class Minima(Problems):
         return g, H
 
     def _derivatives(self, x: Array) -> tuple[Array, Array, Array]:
-        xp, function, sizes = namespace(x), self._function.at(self.rows), self.sizes(x)
+        xp, function = namespace(x), self._function.at(self.rows)
+        steps = steps_from_sizes(self.scale.sizes(x), self.precision)
         f = function.batch_last(function.fun, x, 0)
 
         def gradient(y: Array) -> Array:
             return function.batch_last(function.jac, y, 1)
 
         if function.jac is None:
-            steps, ones = self._rounding ** (1 / 3) * sizes, xp.ones_like(f)[None, :]
             sample = stencils.one_by_one(lambda y: function.batch_last(function.fun, y, 0)[None, :])
-            rows, H = stencils.second_order(sample, x, f[None, :], ones, steps, self.box)
-            g = rows[:, 0, :]
+            value, moves = f[None, :], stencils.two_moves(x, steps.central, self.box)
+            parabola = stencils.central(sample, x, value, moves)
+            g = parabola.slope[:, 0, :]
+            H = stencils.AXES.hessian(sample, x, value, xp.ones_like(value), parabola)
         else:
             g = gradient(x)
         if function.hess:
             H = function.batch_last(function.hess, x, 2)
             H = (H + xp.permute_dims(H, (1, 0, 2))) / 2
         elif function.jac:
-            H = stencils.hessian(gradient, x, g, self.precision**0.5 * sizes, self.box)
+            H = stencils.hessian_of_gradient(gradient, x, g, steps.forward, self.box)
         return f, g, H

@@ -1,7 +1,6 @@
 """What every batch of problems can do: evaluate in blocks, and drop the finished."""
 
 import copy
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Self
@@ -10,7 +9,7 @@ from numopt.backend import Array, free_bytes, is_numpy, namespace
 from numopt.batch.model import Models
 from numopt.batch.steps import Solver
 from numopt.box import Box
-from numopt.objectives.base import MISMATCH, typical_sizes
+from numopt.scale import Scale
 
 BLOCK = 2**15  # numbers in each array that the user's function makes, so that they stay in cache
 
@@ -19,15 +18,14 @@ class Problems(ABC):
     """The problems `rows` of the user's data. `width` is the numbers that one takes to evaluate."""
 
     precision: float  # the rounding error of the user's function
-    last_stride: float
-    may_cancel: bool
+    accuracy: float  # the error of x that the certificate aims for
     step: Solver
     initial_damping: float
-    most_bend, most_shrinkage = MISMATCH, math.inf
 
     def __init__(self, rows: Array, x0: Array, box: Box | None, width: int) -> None:
-        self.rows, self.typical = rows, typical_sizes(x0, box)
-        self.per_problem = ["rows", "typical"]  # the attributes with a batch axis
+        self.rows = rows
+        self.start = self.typical = Scale.of_start(x0, box).start
+        self.per_problem = ["rows", "start", "typical"]  # the attributes with a batch axis
         self._block, self._is_bounded = (
             max(1, (BLOCK if is_numpy(x0) else free_bytes(x0) // 2**9 // x0.shape[0]) // width),
             box is not None,
@@ -55,8 +53,9 @@ class Problems(ABC):
     def peek(self, x: Array) -> Array:
         return self.value(x)
 
-    def sizes(self, x: Array) -> Array:
-        return namespace(x).maximum(abs(x), self.typical)
+    @property
+    def scale(self) -> Scale:
+        return Scale(self.start, self.typical)
 
     def subset(self, index: Array | slice) -> Self:
         """Some of the problems."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from numopt.backend import (
     Array,
     Operator,
+    Scalar,
     any_of,
     as_matrix,
     check_dense_fits,
@@ -16,13 +17,13 @@ from numopt.backend import (
     factorize,
     invert_factorized,
     is_well_conditioned,
+    max_abs,
     namespace,
-    plus_diagonal,
+    on_face,
     scale_columns,
     svd,
 )
-from numopt.objectives import SumOfSquares
-from numopt.objectives.base import typical_sizes
+from numopt.problems import SumOfSquares
 
 MOST_INFLATION = 1e5  # of variances by correlation, beyond which forward differences are too rough
 LEAST_PIVOT = 1e-7  # down to this, inverting JᵀJ keeps nine digits
@@ -32,6 +33,15 @@ class Covariance(NamedTuple):
     matrix: Array  # (JᵀJ)⁻¹
     rank: int  # how many combinations of the parameters the data determine
     undetermined: list[int]  # the parameters that they do not
+
+
+def inverse_on_face(B: Array, free: Array, error: float) -> tuple[Array, Scalar]:
+    """(JᵀJ)⁻¹ with zeros for fixed parameters, and whether it is accurate; for a batch too."""
+    B = B if free is None else on_face(B, free)
+    factor, _ = factorize(B)
+    is_accurate = is_well_conditioned(factor, B, max(LEAST_PIVOT, (10 * error) ** 2))
+    inverse = invert_factorized(factor)
+    return inverse if free is None else inverse * free, is_accurate
 
 
 def covariance(J: Operator, x: Array, fixed: Array, error: float) -> Covariance:
@@ -45,17 +55,15 @@ def covariance(J: Operator, x: Array, fixed: Array, error: float) -> Covariance:
     J, held = as_matrix(J, x), 0 if fixed is None else int(xp.count_nonzero(fixed))
     free = xp.astype(~fixed, x.dtype) if held else 1.0
     J = J * free if held else J
-    B = plus_diagonal(J.T @ J, 1 - free) if held else J.T @ J
-    factor, _ = factorize(B)
-    if is_well_conditioned(factor, B, max(LEAST_PIVOT, (10 * error) ** 2)):
-        inverse = invert_factorized(factor)
-        return Covariance(inverse * free if held else inverse, n - held, [])
+    inverse, is_accurate = inverse_on_face(J.T @ J, free if held else None, error)
+    if is_accurate:
+        return Covariance(inverse, n - held, [])
 
     norms = column_norms(J, x)
     norms = xp.where(norms > 0, norms, 1.0)  # with unit columns, the rank does not depend on units
     padding = xp.zeros((max(n - m, 0), n), dtype=x.dtype, device=x.device)
     _, sigma, right = svd(xp.concat([J / norms, padding]))
-    noise = max(error, epsilon(x) * max(m, n) ** 0.5 * 4) * float(sigma[0])
+    noise = max(error, 4 * epsilon(x) * max(m, n) ** 0.5 * float(sigma[0]))
     rank = int(xp.count_nonzero(sigma > noise))
     known, null = (
         right[:rank, :] / sigma[:rank][:, None],
@@ -73,26 +81,42 @@ def covariance(J: Operator, x: Array, fixed: Array, error: float) -> Covariance:
 
 
 def error_bars(
-    objective: SumOfSquares, x: Array, cost: float, absolute_sigma: bool
+    objective: SumOfSquares, x: Array, absolute_sigma: bool, level_along: Array = None
 ) -> tuple[Array, int, list[int]]:
-    """The covariance at the end of a run, the degrees of freedom, and the undetermined."""
-    xp, box, J = namespace(x), objective.box, objective.reweighted_jacobian(x)
-    fixed, (_, _, norms, _, error) = box.lower == box.upper if box else None, objective.jacobian(x)
-    if not (known := objective.jacobians.known).data:  # zeros are fitted by a model that fades away
-        effects = norms * typical_sizes(objective.x0, box)
-        J = scale_columns(J, xp.astype(effects > epsilon(x) * known.start, x.dtype))
-    matrix, rank, undetermined = covariance(J, x, fixed, error)
-    if objective.jacobians.order == 1 and not dot(diagonal(matrix), norms * norms) < MOST_INFLATION:
-        objective.best_gradient(x, cost, None)  # which makes the differences central
-        return error_bars(objective, x, cost, absolute_sigma)
-    dof = J.shape[0] - rank
+    """The covariance at the end of a run, the degrees of freedom, and the undetermined.
+
+    `level_along` is a direction in which the verdict saw the cost stay level.
+    """
+    xp, box, known = namespace(x), objective.box, objective.function.known
+    source, fixed = objective.derivatives, box.lower == box.upper if box else None
+
+    def from_jacobian(J: Operator, error: float) -> tuple[Covariance, Array]:
+        J = objective.reweighted(x, J)
+        norms = column_norms(J, objective.function(x))
+        if not known.data:  # Zeros are fitted by a model that fades away.
+            has_effect = norms * objective.scale.start > epsilon(x) * known.start
+            J = scale_columns(J, xp.astype(has_effect, x.dtype))
+        return covariance(J, x, fixed, error), norms
+
+    (matrix, rank, undetermined), norms = from_jacobian(objective.jacobian(x), source.rough_error)
+    is_inflated = not dot(diagonal(matrix), norms * norms) < MOST_INFLATION
+    if is_inflated and source.error < source.rough_error:
+        (matrix, rank, undetermined), _ = from_jacobian(
+            objective.accurate_jacobian(x), source.error
+        )
+    if level_along is not None:
+        shares = abs(level_along) / objective.scale.local(x)
+        lost = (shares > max_abs(shares) / 100) | xp.isinf(diagonal(matrix))
+        matrix = xp.where(lost | lost[:, None], math.inf, matrix)
+        undetermined = [i for i in range(x.shape[0]) if lost[i]]
+    dof = objective.function(x).shape[0] - rank
     if absolute_sigma:
         return matrix, dof, undetermined
     if dof <= 0:  # nothing shows how noisy the data are
         is_free = xp.ones_like(x, dtype=xp.bool) if fixed is None else ~fixed
         unknown = xp.where(is_free & is_free[:, None], math.inf, xp.zeros_like(matrix))
         return unknown, dof, [i for i in range(x.shape[0]) if is_free[i]]
-    variance = 2 * cost / dof
+    variance = 2 * objective.value(x) / dof
     if undetermined and not variance:  # ∞·0 would be NaN
         return xp.where(xp.isinf(matrix), matrix, 0.0), dof, undetermined
     return matrix * variance, dof, undetermined

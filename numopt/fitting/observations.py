@@ -8,7 +8,6 @@ import numpy as np
 
 from numopt.backend import (
     Array,
-    Operator,
     any_of,
     as_array,
     check_together,
@@ -19,8 +18,9 @@ from numopt.backend import (
     is_numpy,
     like,
     namespace,
-    scale_rows,
 )
+from numopt.fitting.tables import is_table, read_table
+from numopt.problems.whitening import Whitening
 
 
 class Observations(NamedTuple):
@@ -30,28 +30,32 @@ class Observations(NamedTuple):
     y: Array
     sigma: Array  # standard deviations, or None
     whitener: Array  # 1/σ, or L⁻¹ for a covariance LLᵀ; None without sigma
+    whole_x: Any  # what the model gets, which keeps the points where only y or sigma is missing
+    whole_y: Array  # to match, with zeros at those points
+    used: Array = None  # the places of the other points in those two, if there are any gaps
 
     @property
-    def whiten(self) -> Callable[[Array], Array] | None:
-        """Weights a vector of differences from y, or each row of a stack, in place if it can."""
-        W = self.whitener
-        if W is None:
-            return None
-        return (lambda v: v @ W.T) if W.ndim == 2 else (lambda v: v.__imul__(W))
-
-    def whitened(self, J: Operator) -> Operator:
-        """A Jacobian of the model as one of the weighted residuals."""
-        W = self.whitener
-        return J if W is None else W @ J if W.ndim == 2 else scale_rows(W, J)
+    def whiten(self) -> Whitening | None:
+        """The map from a model's differences from `whole_y` to the residuals."""
+        is_identity = self.whitener is None and self.used is None
+        return None if is_identity else Whitening(self.whitener, self.used, self.whole_y.shape[0])
 
 
 def observations(
-    xdata: Any, ydata: Any, sigma: Any, check_finite: bool | None, nan_policy: str | None
+    xdata: Any,
+    ydata: Any,
+    sigma: Any,
+    check_finite: bool | None,
+    nan_policy: str | None,
+    model: Callable[[Any], Any],
 ) -> Observations:
-    """Check and convert the data. Masked points are dropped, as are NaNs on request."""
+    """Check and convert the data. Masked points are left out, as are NaNs on request.
+
+    `model` gives the model's values at the start, for some xdata.
+    """
     check_nan_policy(nan_policy)
     x, y = predictors(xdata), floats("ydata", ydata)
-    xp = namespace(y)
+    xp, omits = namespace(y), nan_policy == "omit" and not check_finite
     if not (is_numpy(x) and is_numpy(y)):
         check_together(xdata=x, ydata=y)
     if sum(side != 1 for side in y.shape) > 1 or 0 in y.shape:
@@ -60,20 +64,34 @@ def observations(
             "flatten it, or fit each row on its own with curve_fit_batch"
         )
     y = y if y.ndim == 1 else xp.reshape(y, (-1,))
+    x, numbers = read_table(x, model) if is_table(x) else (x, _numbers(x))
+    if y.shape == (1,):  # One number stands for as many as the model returns.
+        y = y + xp.zeros_like(xp.reshape(like(model(x), y), (-1,)))
     s = None if sigma is None else _shaped_sigma(like(floats("sigma", sigma), y), y)
 
-    omits = nan_policy == "omit" and not check_finite
+    whole_x, whole_y, used = x, y, None
     if omits or any(map(is_masked, (xdata, ydata, sigma))):
-        if omits:
-            missing = xp.isnan(y) | _by_point(_nans(x), y) | _by_point(_nans(_variances(s)), y)
-        else:
-            masks = _mask(xdata), np.ravel(_mask(ydata)), _variances(np.squeeze(_mask(sigma)))
-            missing = np.any([_by_point(mask, y) for mask in masks], axis=0)
-        x, y, s = _kept(x, y, s, ~missing)
+        no_x = _by_point(gaps(xdata, numbers, omits), y)
+        no_y = _by_point(gaps(ydata, y, omits), y) | _by_point(_variances(gaps(sigma, s, omits)), y)
+        # A model may mix its points, as a convolution does. So its axis stays whole if it can.
+        whole_x, whole_y, _ = _kept(x, xp.where(no_y, 0.0, y), None, ~no_x)
+        if any_of(no_y & ~no_x):
+            used = xp.nonzero(xp.take(~no_y, xp.nonzero(~no_x)[0]))[0]
+        numbers = None if numbers is None else _kept(numbers, y, None, ~(no_x | no_y))[0]
+        x, y, s = _kept(x, y, s, ~(no_x | no_y))
     if check_finite is not False or nan_policy == "raise":
-        _refuse_non_finite("xdata", x)
+        _refuse_non_finite("xdata", numbers)
         _refuse_non_finite("ydata", y)
-    return Observations(x, y, *_weights(s))
+    return Observations(x, y, *_weights(s), whole_x, whole_y, used)
+
+
+def gaps(given: Any, numbers: Array, omits: bool) -> Array:
+    """Which entries of `numbers`, converted from `given`, are to be left out. None if none is."""
+    if numbers is None or not (omits or is_masked(given)):
+        return None
+    if omits:
+        return namespace(numbers).isnan(numbers)
+    return np.reshape(_mask(given), numbers.shape)
 
 
 def check_nan_policy(nan_policy: str | None) -> None:
@@ -100,10 +118,8 @@ def predictors(xdata: Any) -> Any:
     """Numbers become doubles, so that integers cannot overflow. Other objects stay as they are."""
     if is_array(xdata) or isinstance(xdata, list | tuple | range):
         return floats("xdata", xdata)
-    if hasattr(xdata, "iloc"):  # pandas: the model may look up columns by name
-        if xdata.ndim == 1:
-            return xdata.astype(float) if xdata.dtype.kind in "biuf" else xdata
-        return xdata.astype(dict.fromkeys(xdata.select_dtypes("number"), float))
+    if hasattr(xdata, "iloc") and xdata.ndim == 1:
+        return xdata.astype(float) if xdata.dtype.kind in "biuf" else xdata
     return xdata
 
 
@@ -126,15 +142,10 @@ def _mask(value: Any) -> Array:
 
 
 def _numbers(x: Any) -> Array:
-    """The numbers in xdata with the points along the last axis, if it is known to hold some."""
+    """The numbers in xdata, if it is known to hold some."""
     if hasattr(x, "iloc"):
-        return (x.to_frame() if x.ndim == 1 else x).select_dtypes("number").to_numpy().T
+        return x.to_numpy() if x.dtype.kind == "f" else None
     return x if is_array(x) else None
-
-
-def _nans(x: Any) -> Array:
-    numbers = _numbers(x)
-    return None if numbers is None else namespace(numbers).isnan(numbers)
 
 
 def _variances(s: Array) -> Array:
@@ -164,17 +175,14 @@ def _kept(x: Any, y: Array, s: Array, keep: Array) -> tuple[Any, Array, Array]:
     rows = xp.nonzero(keep)[0]
     if hasattr(x, "iloc"):
         x = x.iloc[rows]
-    elif is_array(x):
+    elif is_array(x) and y.shape[0] in (x.shape[:1] + x.shape[-1:]):
         x = xp.take(x, rows, axis=_point_axis(x, y.shape[0]))
-    else:
-        raise ValueError(f"cannot drop points from xdata of type {type(x).__name__}")
     for axis in range(0 if s is None else s.ndim):
         s = xp.take(s, rows, axis=axis)
     return x, xp.take(y, rows), s
 
 
-def _refuse_non_finite(name: str, value: Any) -> None:
-    numbers = value if is_numpy(value) else _numbers(value)
+def _refuse_non_finite(name: str, numbers: Array) -> None:
     if numbers is not None and any_of(bad := ~namespace(numbers).isfinite(numbers)):
         where = int(namespace(bad).nonzero(bad)[-1][0]) if bad.ndim else 0
         raise ValueError(

@@ -5,11 +5,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from numopt import stencils
-from numopt.backend import Array, all_finite, dot, namespace, norm
-from numopt.box import Box, inside
-from numopt.objectives import Residuals
-from numopt.objectives.base import typical_sizes
+from numopt.backend import Array, all_finite, copy, dot, namespace, norm
+from numopt.box import inside
+from numopt.derivatives import stencils
+from numopt.problems import Residuals
 
 
 def parameter_names(f: Callable[..., Any], n: int | None = None) -> list[str]:
@@ -35,20 +34,32 @@ def default_start(lower: Array, upper: Array) -> Array:
     return xp.where(has_upper, xp.where(has_lower, (lower + upper) / 2, upper - 1), lower + 1)
 
 
-def in_units_of_data(model: Residuals, x0: Array, y: Array, box: Box | None) -> Array:
+def in_units_of_data(residuals: Residuals, shows_units: bool) -> Array:
     """The start, with the parameters that carry the units of y scaled to suit the data.
 
     If multiplying each pᵢ by α^uᵢ multiplies the model by α, then Σ uᵢpᵢ·∂model/∂pᵢ is the model
-    itself (Euler's theorem). So the exponents u solve a linear system. `model` has no data.
+    itself (Euler's theorem). So the exponents u solve a linear system. A start that the user chose
+    `shows_units`, and is allowed to be further off.
     """
-    xp, values = namespace(x0), model.first
-    if not 0 < (ratio := norm(y) / (norm(values) or math.inf)) < math.inf:
+    x0, box, r, precision = residuals.x0, residuals.box, residuals.first, residuals.known.precision
+    y = residuals.whiten(copy(residuals.data)) if residuals.whiten else residuals.data
+    if 1 / 10 <= norm(r + y) / (norm(y) or math.inf) <= (100 if shows_units else 10):
         return x0
-    steps = model.precision**0.5 * typical_sizes(x0, box)
-    terms = stencils.forward(model.sample, x0, values, steps, box).T * x0
-    if not all_finite(terms):
-        return x0
-    exponents = xp.round(2 * (xp.linalg.pinv(terms, rtol=100 * model.precision**0.5) @ values)) / 2
-    signs = xp.where(abs(exponents) == 1, math.copysign(1, dot(values, y)), xp.ones_like(x0))
-    scaled = inside(box, x0 * signs * ratio ** xp.minimum(xp.maximum(exponents, -2.0), 2.0))
-    return scaled if 0.5 < norm(model(scaled)) / norm(y) < 2 else x0
+    # Beside far larger data, the residuals would keep no digit of the model.
+    model = Residuals(residuals.fun, x0, box, 0 * residuals.data, residuals.whiten)
+    xp, values, scaled = namespace(x0), model.first, x0
+    ratio = norm(y) / (norm(values) or math.inf)
+    if 0 < ratio < math.inf:
+        steps = precision**0.5 * model.scale.start
+        terms = stencils.forward(model.sample, x0, values, steps, box).T * x0
+        if all_finite(terms):
+            exponents = (
+                xp.round(2 * (xp.linalg.pinv(terms, rtol=100 * precision**0.5) @ values)) / 2
+            )
+            signs = xp.where(
+                abs(exponents) == 1, math.copysign(1, dot(values, y)), xp.ones_like(x0)
+            )
+            scaled = inside(box, x0 * signs * ratio ** xp.clip(exponents, -2.0, 2.0))
+            scaled = scaled if 0.5 < norm(model(scaled)) / norm(y) < 2 else x0
+    residuals.calls += model.calls
+    return scaled

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from numopt import stencils
 from numopt.backend import Array, diagonal, like, namespace
 from numopt.box import Box
+from numopt.derivatives import stencils
 from numopt.fitting.observations import Observations, at_data, predictors
 from numopt.fitting.parameters import parameter_names
 
@@ -34,6 +34,8 @@ class Fit:
     box: Box | None
     nfev: int  #: calls of the model
     message: str
+    derivatives: str  #: where the Jacobian came from: "given", "recorded" or "differences"
+    why_not_recorded: str | None  #: with "differences", what in the model prevented a recording
 
     @property
     def names(self) -> list[str]:
@@ -76,9 +78,8 @@ class Fit:
         sample = stencils.one_by_one(partial(self._model_at, xdata))
         # A step far below the error that a parameter would have if the others were known.
         steps = xp.maximum(1e-2 * self._conditional_errors(), 1e-12 * abs(self.x) + 1e-150)
-        rows, _ = stencils.central(
-            sample, self.x, centre, stencils.two_points(self.x, steps, self.box)
-        )
+        moves = stencils.two_moves(self.x, steps, self.box)
+        rows = stencils.central(sample, self.x, centre, moves).slope
         spread = xp.maximum(xp.sum(rows * (self.cov @ rows), axis=0), 0.0) ** 0.5
         tail = (1 + level) / 2
         width = special.ndtri(tail) if self.absolute_sigma else special.stdtrit(self.dof, tail)

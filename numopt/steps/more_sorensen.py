@@ -95,7 +95,9 @@ def solve_exactly(
                 z, excess = _lowest_eigenvector(solve, random_like(g) if z is None else z)
                 z = z if dot(z, p) >= 0 else -z
                 tau = distance_to_boundary(length * length, dot(p, z), 1.0, radius)
-                best = p + tau * z
+                # Along a direction in which the model is flat, that move would gain nothing.
+                gain = tau * (sigma * dot(p, z) + tau * (sigma - excess) / 2)
+                best = p + tau * z if gain > -1e-8 * dot(g, p) else p
                 lo, hi = max(lo, sigma - excess), sigma
                 if tau * tau * excess <= tolerance * (sigma * radius * radius - dot(g, p)):
                     return best, sigma

@@ -1,119 +1,185 @@
-"""What the Hessian says about a point: where the minimum should be, and where to look instead."""
+"""The Hessian at one point, in the free variables: whether it is definite, and solves with it."""
 
 import math
-from typing import NamedTuple
+from typing import Protocol
+
+import numpy as np
 
 from numopt.backend import (
     Array,
+    Operator,
+    Product,
     Scalar,
-    eigh,
-    epsilon,
-    identity,
-    inner,
+    as_product,
+    diagonal,
+    dot,
+    factorize,
+    factorized,
+    for_all,
+    is_array,
+    is_sparse,
+    is_well_conditioned,
+    matvec,
     max_abs,
-    namespace,
     norm,
+    on_face,
     random_like,
-    read,
+    solve_factorized,
+    table,
+    with_variables_held,
 )
 from numopt.models import Model
-from numopt.objectives import gross_units
+from numopt.problems import Objective
 from numopt.steps import ConjugateGradients
-from numopt.verdict.valley import Valley
-
-NEWTON_PRODUCTS = 200  # without the whole Hessian, the most products for the Newton step
-SEARCH_PRODUCTS = 50  # and for the search for negative curvature
-FLAT = 1e-6  # a curvature below this fraction of the largest may be only error
+from numopt.verdict import limits
 
 
-class Curvature(NamedTuple):
-    newton: Array  # the step to the model's minimum, downhill even if H is indefinite
-    cautious: Array  # the same, with no part longer than x's own size
-    negative: list[Array]  # directions along which the model curves down
-    flat: list[Array]  # the flattest directions, along which it may say nothing
-    is_singular: bool  # whether it fails to be clearly positive definite in any units
-    stiffness: float  # about how much f changes if every variable changes by its own size
-    diagonal: Array | None = None  # the same for each variable alone, where it is known
-    valley: Valley | None = None  # if H is singular along one, and known in full
+class Curvature(Protocol):
+    """What the certificate asks of a Hessian H."""
+
+    is_definite: Scalar  #: whether H is clearly positive definite
+    diagonal: Array  #: |Hᵢᵢ|, or an estimate from above
+
+    def product(self, v: Array) -> Array:
+        """Hv, in all variables."""
+
+    def solve(self, b: Array, accuracy: Array) -> Array:
+        """H⁻¹b, with errors of about `accuracy` or less."""
+
+    def test_direction(self) -> Array:
+        """A direction d with dᵀHd = 1, in which every eigenvector has a part."""
 
 
-def forms_hessian(n: int, error: float) -> bool:
-    """Whether to examine the whole Hessian. By differences of differences it takes 2n² values."""
-    return n <= (30 if error else 100)
+def examine(
+    objective: Objective, x: Array, g: Array, free: Array, is_factorized: bool = False
+) -> "Dense | Sparse | Krylov":
+    """The Hessian at x, by whichever linear algebra is cheapest.
 
-
-def examine(model: Model, scale: Array, free: Array, f: float, error: float) -> Curvature:
-    """Examine the Hessian, in the `free` variables divided by `scale`, at a bounded cost.
-
-    `error` is the gradient's. It would turn a curvature that is nearly as small into a wild step.
+    `is_factorized` says that the method factorizes it anyway.
     """
-    if forms_hessian(model.g.shape[0], error):
-        return _by_eigenvalues(model, scale * free, free, f, error)
-    return _by_conjugate_gradients(model.restricted(free, model.g), scale, free)
+    H, is_small = objective.hessian(x, g), x.shape[0] <= limits.MOST_DENSE
+    if is_sparse(H) and is_factorized and not is_small:
+        return Sparse(H, free)
+    cost = 0.0 if is_array(H) or is_sparse(H) else objective.hessian_cost(x)
+    if not (is_factorized or (is_small and cost <= limits.WHITENED_PRODUCTS)):
+        units, whitening = objective.units(x, free)
+        usual = limits.USUAL_PRODUCTS if whitening is None else limits.WHITENED_PRODUCTS
+        spent = objective.derivatives.counts.jacobians + objective.derivatives.counts.hessians
+        if not is_small:
+            return Krylov(as_product(H), free, units, whitening, max(limits.LEAST_PRODUCTS, spent))
+        if cost > usual:
+            krylov = Krylov(as_product(H), free, units, whitening, int(cost))
+            if krylov.is_definite:
+                return krylov
+    return Dense(Model(g, lambda: H).matrix(), free, objective.derivatives.error)
 
 
-def _by_eigenvalues(model: Model, scale: Array, free: Array, f: float, error: float) -> Curvature:
-    xp, n = namespace(scale), scale.shape[0]
-    H = xp.where(free[:, None] * free > 0, model.matrix(), 0.0)  # it may be infinite at a bound
-    H, g = scale[:, None] * H * scale, scale * model.g
-    stiffness, diagonal = max_abs(H), abs(xp.linalg.diagonal(H))
-    if not 0 < stiffness < math.inf:
-        downhill = scale * (g / -(max_abs(g) or 1.0))
-        return Curvature(downhill, downhill, [], [scale * random_like(scale)], True, 0.0, diagonal)
-    H, g = H / stiffness + (1 - free) * identity(g), g / stiffness
+class Dense:
+    """By Cholesky's factorization, for one problem or a batch. `error` is the gradient's."""
 
-    values, vectors = eigh(H)
-    count = int(xp.count_nonzero(values <= FLAT * max(1.0, abs(f) / stiffness)))
-    flat = [scale * vectors[:, i] for i in range(min(max(count, 1), 3))]
-    if count > 1:  # a cubic term can vanish along every eigenvector, but not along a mixture
-        flat.append(scale * (vectors[:, :count] @ random_like(scale)[:count]))
+    def __init__(self, H: Array, free: Array, error: float = 0.0) -> None:
+        self.matrix, self._free, self.diagonal = H, free, abs(diagonal(H))
+        face = H if free is None else on_face(H, free)
+        self._factor, exists = factorize(face)
+        least_pivot = max(limits.LEAST_PIVOT, min(100 * error, limits.FLAT))
+        self.is_definite = exists & is_well_conditioned(self._factor, face, least_pivot)
 
-    # With a unit diagonal, small eigenvalues are not lost beside large ones.
-    tiny = float(xp.finfo(H.dtype).smallest_normal)
-    largest = xp.maximum(xp.max(abs(H), axis=0), tiny)
-    squared = xp.maximum(abs(xp.linalg.diagonal(H)), xp.max(H * H / largest, axis=1))
-    d = xp.where(squared > tiny, xp.sqrt(squared), 1.0)
-    values, vectors = eigh(H / d / d[:, None])
-    vectors, lowest = vectors / d[:, None], float(values[0])
-    slopes, sizes = g @ vectors, xp.maximum(abs(values), max(100 * error, n * epsilon(H)))
-    guarded = xp.maximum(sizes, abs(slopes) * xp.max(abs(vectors), axis=0))
-    newton, cautious = (-scale * (vectors @ (slopes / s)) for s in (sizes, guarded))
-    negative = [scale * vectors[:, 0]] if lowest < 0 else []
+    def product(self, v: Array) -> Array:
+        return matvec(self.matrix, v)
 
-    def to_floor(gradient: Array) -> Array:
-        stiff = xp.where(values > FLAT, values, math.inf)
-        return -scale * (vectors @ (scale * gradient / stiffness @ vectors / stiff))
+    def solve(self, b: Array, accuracy: Array = None) -> Array:
+        return solve_factorized(self._factor, b)
 
-    is_singular, floor = lowest <= FLAT, scale * vectors[:, 0] / max_abs(vectors[:, 0])
-    valley = Valley(floor, to_floor) if is_singular else None
-    return Curvature(newton, cautious, negative, flat, is_singular, stiffness, diagonal, valley)
+    def test_direction(self) -> Array:
+        """L⁻ᵀu for a unit vector u, so that stiff and soft directions count alike."""
+        u = for_all(table(_mixture, self.diagonal), self.diagonal) + 0 * self.diagonal
+        return self.solve(matvec(self._factor, u if self._free is None else self._free * u))
 
 
-def _by_conjugate_gradients(model: Model, scale: Array, free: Array) -> Curvature:
-    """CG on a random right-hand side cannot converge without meeting any negative curvature.
+class Sparse:
+    """By a sparse factorization."""
 
-    Royer, O'Neill & Wright (2020) bound how soon it does.
+    def __init__(self, H: Operator, free: Array) -> None:
+        self.product, self._free, self.diagonal = H.dot, free, abs(H.diagonal())
+        self._solve = factorized(H if free is None else with_variables_held(H, free))
+        self.is_definite = self._solve is not None
+
+    def solve(self, b: Array, accuracy: Array = None) -> Array:
+        assert self._solve
+        return self._solve(b)
+
+    def test_direction(self) -> Array:
+        b = self.diagonal**0.5 * random_like(self.diagonal)
+        b = b if self._free is None else self._free * b
+        d = self.solve(b)
+        return d / math.sqrt(dot(b, d) or 1.0)
+
+
+class Krylov:
+    """By CG on a random right-hand side, with no matrix.
+
+    That solve cannot converge while a direction of negative or zero curvature is left, since its
+    residual keeps its whole part along that direction (Royer, O'Neill & Wright 2020). It works in
+    the variables z, where x = units ⊙ Wz.
+
+    Attributes
+    ----------
+    soft : Array
+        H⁻¹b as far as CG got, which leans toward the flattest directions.
+    suspect : Array or None
+        A direction whose curvature is negative or nearly zero.
     """
-    # Dividing by every |xᵢ| would slow CG down, and zeros in x alone spread them by 1.5 decades.
-    n, units = scale.shape[0], gross_units(scale, chance=1.75)
-    negative: list[Array] = []
-    flat: list[Array] = []
-    quotients: list[Scalar] = []
 
-    def solve(b: Array, tolerance: float, limit: int) -> tuple[Array, bool]:
-        length = norm(b)
-        cg = ConjugateGradients(lambda v: units * model.product(units * v), b / (length or 1.0))
-        for p, curvature, _ in cg.moves(tolerance, limit):
-            quotients.append(curvature / inner(p, p))
-            if not curvature > 0:
-                (negative if curvature < 0 else flat).append(units * p)
-        return length * units * cg.x, cg.converged
+    def __init__(self, H: Product, free: Array, units: Array, W: Array, limit: int) -> None:
+        self.product, self._W, self._limit = H, W, limit
+        self._units = units if free is None else free * units
+        b = random_like(units) if free is None else free * random_like(units)
+        cg, self.suspect = ConjugateGradients(self._in_z, b), None
+        self.lowest, self.highest = math.inf, 0.0
+        for p, curvature, _ in cg.moves(0.01, limit):  # Each eigenvector's part of b is about 1.
+            quotient = curvature / dot(p, p)
+            self.lowest, self.highest = min(self.lowest, quotient), max(self.highest, quotient)
+            if not quotient > limits.FLAT * self.highest:
+                self.suspect = self._to_x(p)
+                break
+        self.is_definite = cg.converged
+        self.soft, self._energy = self._to_x(cg.x), dot(b, cg.x)
+        self.lowest = min(self.lowest, self._energy / (dot(cg.x, cg.x) or 1.0))
+        self.diagonal = (self.highest or 1.0) / units / units
+        self._all_units = units
 
-    newton, _ = solve(-units * model.g, 1e-4, NEWTON_PRODUCTS)
-    inverse_iterate, converged = solve(free * random_like(scale), 0.01 / n**0.5, SEARCH_PRODUCTS)
-    flat.append(inverse_iterate)  # H⁻¹b leans toward the flattest directions
-    rayleigh = read(*quotients)
-    lowest, highest = min(rayleigh, default=1.0), max(rayleigh, default=1.0)
-    is_singular = not (converged and lowest > FLAT * highest)
-    stiffness = highest * max_abs(scale / units) ** 2
-    return Curvature(newton, newton, negative, flat, is_singular, stiffness)
+    def solve(self, b: Array, accuracy: Array) -> Array:
+        """A residual ρ leaves an error of at most ‖ρ‖ over the lowest eigenvalue."""
+        b = self._to_z(b)
+        length, n = norm(b) or 1.0, b.shape[0]
+        enough = max(self.lowest, 0.0) * n / norm(self._all_units / accuracy)
+        if self._W is not None:  # Here H is so near I that b itself may do.
+            spread, guess = max(self.highest - 1, 1 - self.lowest), self._to_x(b)
+            enough = length / (max_abs(guess / accuracy) or 1.0)
+            if self.is_definite and spread * length < enough:
+                return guess
+        enough = enough if self.is_definite else 1e-4 * length
+        cg = ConjugateGradients(self._in_z, b / length)
+        for _ in cg.moves(max(enough / length, 1e-8), self._limit):
+            pass
+        return length * self._to_x(cg.x)
+
+    def test_direction(self) -> Array:
+        return self.soft / math.sqrt(self._energy or 1.0)
+
+    def _to_x(self, z: Array) -> Array:
+        return self._units * (z if self._W is None else self._W @ z)
+
+    def _to_z(self, gradient: Array) -> Array:
+        scaled = self._units * gradient
+        return scaled if self._W is None else scaled @ self._W
+
+    def _in_z(self, z: Array) -> Array:
+        return self._to_z(self.product(self._to_x(z)))
+
+
+def _mixture(n: int) -> Array:
+    """A unit vector with no small entry and no symmetry."""
+    rng = np.random.default_rng(0)
+    entries = rng.uniform(0.7, 1.3, n) * rng.choice([-1, 1], n)
+    return entries / np.linalg.norm(entries)

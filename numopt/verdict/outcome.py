@@ -3,6 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
+from numopt.backend import Array
+
 
 class Status(IntEnum):
     """The status codes of `minimize`, which are SciPy's."""
@@ -20,18 +22,24 @@ class Outcome(NamedTuple):
     status: Status
     message: str
     tolerance: str | None = None  # the name of the user's tolerance that was met, if any
+    level_along: Array = None  # the direction in which f levels off, if there is one
 
 
 MINIMUM = Outcome(Status.CONVERGED, "Converged: x is a local minimum to working accuracy.")
+AT_PRECISION = Outcome(
+    Status.CONVERGED,
+    "Converged: x is a local minimum at the limit of precision, short of the tolerance.",
+)
+ON_KINK = Outcome(Status.CONVERGED, "Converged: x is a local minimum on a kink of f.")
 STOPPED = Outcome(Status.STOPPED, "Stopped: the callback raised StopIteration.")
-INTERRUPTED = Outcome(Status.STOPPED, "Interrupted. x is the best point so far.")
+INTERRUPTED = Outcome(Status.STOPPED, "Interrupted by an exception. x is the best point so far.")
 DIVERGED = Outcome(Status.STALLED, "The iterates diverged. Lower the learning_rate.")
 UNBOUNDED = Outcome(
     Status.STALLED,
     "f kept falling as x ran off toward infinity, so it seems to have no minimum. "
     "Check its sign, and any term that should hold x back.",
 )
-DRIFTED = Outcome(
+FADED = Outcome(
     Status.STALLED,
     "x has drifted very far along a valley where f levels off, so no minimum is claimed. "
     "Try another start, bounds, or a small penalty on x.",
@@ -41,10 +49,10 @@ CONSTANT = Outcome(
     "f is constant as far from x as was probed, so no minimum is claimed. "
     "Check that fun uses x, or start where f varies.",
 )
-KINK = Outcome(
+UNRESOLVED_KINK = Outcome(
     Status.STALLED,
-    "f has a kink at x, where derivatives cannot tell whether it is a minimum. Smooth any abs or "
-    "max in f, or try a method without derivatives, such as 'nelder-mead'.",
+    "f has a kink at x, and the gradients around it do not show that it is a minimum. Smooth any "
+    "abs or max in f, or try a method without derivatives, such as 'nelder-mead'.",
 )
 NOT_A_MINIMUM = Outcome(
     Status.STALLED,
@@ -55,6 +63,25 @@ NOT_A_MINIMUM = Outcome(
 
 def tolerance_met(name: str) -> Outcome:
     return Outcome(Status.CONVERGED, f"Converged: {name} is met.", name)
+
+
+def at_noise(noise: float) -> Outcome:
+    return Outcome(
+        Status.CONVERGED,
+        f"Converged: x is a local minimum to within the noise in f, which is about {noise:.1g}.",
+    )
+
+
+def settled(direction: Array) -> Outcome:
+    return Outcome(
+        Status.CONVERGED,
+        "Converged: the cost has settled, but the data do not determine every parameter.",
+        level_along=direction,
+    )
+
+
+def drifted(direction: Array) -> Outcome:
+    return FADED._replace(level_along=direction)
 
 
 def out_of_budget(what: str) -> Outcome:
@@ -81,9 +108,10 @@ def stalled(reason: str, promised: float) -> Outcome:
     )
 
 
-def plateau(index: int) -> Outcome:
+def plateau(index: int, direction: Array) -> Outcome:
     return Outcome(
         Status.STALLED,
         f"x[{index}] is on a plateau where it no longer affects f, so no minimum is claimed. "
         "Start it nearer to where it matters, or bound it.",
+        level_along=direction,
     )

@@ -1,153 +1,188 @@
-"""The probe: an attempt to go lower that owes nothing to the method which got here."""
+"""The probe: a search for a way down that owes nothing to the method which got here."""
 
 import math
+from collections.abc import Iterator
 
-from numopt.backend import Array, dot, epsilon, identity, max_abs, namespace, norm
+from numopt.backend import Array, any_of, dot, max_abs, namespace, norm
 from numopt.box import inside
-from numopt.models import Model
-from numopt.objectives import Objective
-from numopt.verdict import outcome
-from numopt.verdict.curvature import Curvature, examine
-from numopt.verdict.outcome import MINIMUM, Outcome
-from numopt.verdict.sampling import Point, Surroundings
+from numopt.problems import Objective
+from numopt.verdict import limits, outcome
+from numopt.verdict.curvature import Curvature, Dense, Krylov, examine
+from numopt.verdict.directions import Directions, by_eigenvalues, by_products
+from numopt.verdict.kink import descend_kink
+from numopt.verdict.outcome import Outcome
+from numopt.verdict.surroundings import NEAR, Point, Surroundings
 from numopt.verdict.valley import follow
-
-FAR = 1e5  # growth beyond the start that, with a singular Hessian, means x is leaving for good
-MOST_IDLE = 5  # variables tested for a plateau
 
 
 class Probe:
-    """The examination of a point whose f is `decrease` below that of the start.
+    """The examination of a point whose f is `decrease` below that of the start."""
 
-    `g` is the method's gradient there, and `scale` the size that each variable is taken to have.
-    """
-
-    def __init__(
-        self, objective: Objective, point: Point, g: Array, scale: Array, decrease: float
-    ) -> None:
-        self._objective, self._scale, self._decrease = objective, scale, decrease
+    def __init__(self, objective: Objective, point: Point, decrease: float) -> None:
+        self._objective, self._point, self._decrease = objective, point, decrease
         self._x, self._f = x, f = point
-        self._xtol = math.sqrt(epsilon(x))
-        g = objective.best_gradient(x, f, g)
-        base = objective.gradient(x) if objective.differences else g  # errors cancel against it
-        self.model = Model(g, lambda: objective.hessian(x, base, scale), x)
-        self._free, self.curvature = self._examine()
-        self._around = Surroundings(objective.peek, point, scale, objective.box)
-        self._valley_margin = max(self._around.margin, 1e-7 * abs(f))
-        if self._has_vanished():
-            self._around.margin = max(self._around.margin, abs(f) / 10)
+        self._sizes, self._xtol = objective.scale.local(x), math.sqrt(objective.precision)
+        self._g = objective.accurate_gradient(x)
+        self.free, self.curvature, self.directions = self._examine()
+        self._own_step = objective.own_step(x, self.free)
+        self.noise = max(objective.noise(x), objective.precision * abs(f))
+        self._is_on_kink = x.shape[0] > 1 and objective.has_kink(x)
+        self._far_margin = self._least_distant_gain()
+        self._around = Surroundings(objective, point, self._sizes, self._margin(), self._far_margin)
 
-    def verdict(self, met: str | None, stall: str | None, exacting: bool) -> Outcome | Array:
-        """The outcome, or a lower point.
+    def verdict(self, met: Outcome | None, stall: str | None) -> Outcome | Point:
+        """The outcome, or a lower point. `met` says that a tolerance of the user's holds."""
+        around, directions = self._around, self.directions
+        lower = [around.explore(d, nearest=1e-12).lower for d in directions.negative]
+        closer = [] if self._is_converged() else list(map(around.backtrack, self._newton_steps()))
+        if met and any(closer) and not any(lower) and not self._is_drifting():
+            return met  # The run is short of a minimum, as was asked.
+        is_stationary_kink = self._is_on_kink and descend_kink(self._objective, self._x, around)
+        lower += [*closer, is_stationary_kink if isinstance(is_stationary_kink, Point) else None]
+        if not any(lower):
+            lower = [around.explore(d, nearest=1e-6).lower for d in self._suspects()]
+            if directions.floor is not None and not met:
+                margin = max(
+                    limits.MARGIN * self.noise, limits.SETTLED * abs(self._f), self._far_margin
+                )
+                lower.append(follow(self._objective, self._point, directions, margin))
+        if any(lower):
+            return min(filter(None, lower), key=lambda point: point.f)
 
-        `met` names a tolerance of the user's that holds. If they set one, the probe is `exacting`:
-        only that tolerance or the limit of precision will do.
-        """
-        around, curvature = self._around, self.curvature
-        tolerated = outcome.tolerance_met(met) if met and not self._is_drifting() else None
-        if tolerated and not curvature.is_singular:
-            return tolerated
+        doubt = self._doubt()
+        if doubt or met:
+            return doubt or met or outcome.MINIMUM
+        if self._is_levelling_off():
+            return outcome.settled(directions.newton)
+        if self._is_on_kink:
+            return outcome.ON_KINK if is_stationary_kink else outcome.UNRESOLVED_KINK
+        promised = min(map(self._promise, self._newton_steps(is_all=True)))
+        # A promise from differences is itself uncertain, and values have not borne it out.
+        allowance = (1e4 if self._objective.derivatives.error else 10) * around.margin
+        if max_abs(directions.newton / self._sizes) >= NEAR:
+            allowance = max(allowance, 3 * self._far_margin)
+        is_vanishing = self._has_vanished() and promised <= 100 * abs(self._f)
+        is_short = max_abs(directions.newton / self._sizes) <= 10 * self._xtol
+        if not (promised <= allowance or is_vanishing or is_short):
+            return outcome.stalled(stall or "progress has ended", promised)
+        is_noisy = self.noise > self._xtol * min(abs(self._f), directions.stiffness) > 0
+        return outcome.at_noise(self.noise) if is_noisy else outcome.MINIMUM
 
-        promised = self._promise(curvature.cautious)
-        is_negligible = not exacting and self._is_negligible(curvature.newton)
-        is_close = is_negligible and promised <= self._xtol**2 * self._decrease
-        found = [around.explore(direction, nearest=1e-12) for direction in curvature.negative]
-        if not is_close:
-            steps = [curvature.newton]
-            steps += [curvature.cautious] if promised < self._promise(curvature.newton) else []
-            ahead = [around.backtrack(p) for p in steps if self._promise(p) > around.margin]
-            if tolerated and any(ahead) and not any(found):  # short of a minimum, as was asked
-                return tolerated
-            found += ahead
-        if not any(found):
-            found = [around.explore(direction, nearest=1e-6) for direction in self._suspects()]
-        if curvature.valley and not (met or any(found) or self._is_zero()):
-            centre = Point(self._x, self._f)
-            found = [follow(self._objective, centre, curvature.valley, self._valley_margin)]
-        if any(found):
-            return min(filter(None, found), key=lambda point: point.f).x
+    def newton_step(self, x: Array, g: Array) -> Array:
+        """A step that may finish the run. It does not move along a flat direction."""
+        if self.directions.is_singular and self._is_determined():
+            own_step = self._own_step if x is self._x else self._objective.own_step(x, self.free)
+            assert own_step
+            return own_step[0]
+        step = self.directions.across(g)
+        return namespace(g).where(abs(step) < self._objective.scale.sizes(self._x), step, 0.0)
 
-        if (doubt := self._doubt()) is not None:
-            return doubt
-        if met:
-            return outcome.tolerance_met(met)
-        if self._x.shape[0] > 1 and around.has_kink():  # alone, a variable has only two ways to go
-            return outcome.KINK
-        if is_close or (self._has_vanished() and promised <= 100 * abs(self._f)):
-            return MINIMUM
-        if promised <= 10 * around.margin + self._error_of_promise():
-            return MINIMUM if is_negligible else self._polish(2 if exacting else 10)
-        if max_abs(curvature.newton / self._scale) <= 10 * self._xtol:
-            return MINIMUM
-        return outcome.stalled(stall or "progress has ended", promised)
-
-    def _examine(self) -> tuple[Array, Curvature]:
-        """The mask of the variables that no bound holds, and the curvature in those."""
-        xp, x, box = namespace(self._x), self._x, self._objective.box
-        slack, error = self._xtol * self._scale, self._objective.derivative_error
-        held = box.blocks(x, -self.model.g, slack) if box else xp.zeros_like(x, dtype=xp.bool)
+    def _examine(self) -> tuple[Array, Curvature, Directions]:
+        """The mask of the variables that no bound holds, and the Hessian in those."""
+        objective, x, g, sizes = self._objective, self._x, self._g, self._sizes
+        xp, box, slack = namespace(x), objective.box, self._xtol * sizes
+        held = box.blocks(x, -g, slack) if box else xp.zeros_like(x, dtype=xp.bool)
         for _ in range(4):
             free = xp.astype(~held, x.dtype)
-            curvature = examine(self.model, self._scale, free, self._f, error)
-            if not box or not xp.any(blocked := box.blocks(x, curvature.newton, slack) & ~held):
+            curvature = examine(objective, x, g, free if any_of(held) else None)
+            if isinstance(curvature, Dense):
+                error = objective.derivatives.error
+                directions = by_eigenvalues(curvature.matrix, g, self._f, sizes, free, error)
+            else:
+                assert isinstance(curvature, Krylov)
+                directions = by_products(curvature, g, sizes)
+            blocked = box.blocks(x, directions.newton, slack) if box else held
+            if not any_of(blocked & ~held):
                 break
             held = held | blocked
-        return free, curvature
+        return free, curvature, directions
+
+    def _margin(self) -> float:
+        margin = limits.MARGIN * self.noise
+        if self._has_vanished():
+            return max(margin, abs(self._f) / 10)
+        if self._is_on_kink:
+            return max(margin, 1e-2 * limits.SETTLED * abs(self._f), 1e-15 * self._decrease)
+        if self._is_levelling_off():
+            return max(margin, limits.SETTLED * abs(self._f))
+        return margin
+
+    def _least_distant_gain(self) -> float:
+        """A distant point must be clearly lower, and lower than a short Newton step would get."""
+        eps, step = self._objective.precision, self.directions.across(self._g)
+        rounding = max(
+            eps**limits.FAR_DIGITS * abs(self._f), 1e3 * eps**2 * self.directions.stiffness
+        )
+        return (
+            max(rounding, 2 * self._promise(step))
+            if max_abs(step / self._sizes) < NEAR
+            else rounding
+        )
+
+    def _newton_steps(self, is_all: bool = False) -> list[Array]:
+        """Those that promise a decrease which f could show."""
+        steps = [self.directions.newton, *([self._own_step[0]] if self._own_step else [])]
+        if self._promise(self.directions.cautious) < self._promise(self.directions.newton):
+            steps.append(self.directions.cautious)
+        return [p for p in steps if is_all or self._promise(p) > self._around.margin]
 
     def _promise(self, newton: Array) -> float:
-        return -dot(self.model.g, newton) / 2
+        return -dot(self._g, newton) / 2
 
-    def _error_of_promise(self) -> float:
-        """How much of the promised decrease may be the noise in a differenced gradient."""
-        if self._objective.differences is None:
-            return 0.0
-        steps = self._objective.differences.steps(self._x)
-        return self._around.margin * dot(abs(self.curvature.cautious), 1 / steps) / 10
-
-    def _suspects(self) -> list[Array]:
+    def _suspects(self) -> Iterator[Array]:
         """Directions in which the model may be wrong about a minimum."""
-        suspects = [self.curvature.newton, *self.curvature.flat]
-        if box := self._objective.box:  # was a variable held that could still move?
-            xp, downhill = namespace(self._x), -self._scale * (self._scale * self.model.g)
-            loose = (self._free == 0) & ~box.blocks(self._x, downhill)
-            suspects.append(xp.where(loose, downhill, 0.0))
-        return suspects
+        yield self.directions.newton
+        yield from self.directions.flat
+        box = self._objective.box
+        if box:  # A variable may have been held that could still move.
+            downhill = -self._sizes * (self._sizes * self._g)
+            is_loose = (self.free == 0) & ~box.blocks(self._x, downhill)
+            yield namespace(self._x).where(is_loose, downhill, 0.0)
 
-    def _doubt(self) -> Outcome | Array | None:
+    def _doubt(self) -> Outcome | Point | None:
         """Nothing lower was found. Could that be because f has merely gone flat?"""
-        xp, around, curvature = namespace(self._x), self._around, self.curvature
-        varies = around.has_risen or norm(self.model.g) or curvature.stiffness > around.margin
-        is_inert = not varies and xp.any(self._free > 0)
-        if is_inert and (self._f != 0 or not self._decrease > 0):
+        x, around, directions = self._x, self._around, self.directions
+        varies = around.has_risen or norm(self._g) or directions.stiffness > around.margin
+        if not varies and any_of(self.free > 0) and (self._f != 0 or not self._decrease > 0):
             return outcome.CONSTANT
+        idle = self._examine_idle_variables()
+        if isinstance(idle, Point):
+            return idle
         if self._f == 0 or self._has_vanished():
-            return outcome.DRIFTED if curvature.is_singular and self._fades_away() else None
-        start = max(max_abs(self._objective.x0), 1.0)
-        if curvature.is_singular and max_abs(self._x) > FAR * start:
-            return outcome.DRIFTED
-        if curvature.diagonal is None:
-            return None
-        effect = curvature.diagonal + abs(self._scale * self.model.g)
-        idle = xp.nonzero((effect <= 1e6 * around.margin) & (self._free > 0))[0]
-        for i in (int(idle[k]) for k in range(min(idle.shape[0], MOST_IDLE))):
-            open_before = around.open_sides
-            if lower := around.explore(self._scale * identity(self._x)[i, :], nearest=1e-2):
-                return lower.x
-            open_sides = around.open_sides - open_before
-            if open_sides == 1 or (open_sides and float(effect[i]) > 0):  # else it is just unused
-                return outcome.plateau(i)
-        return None
+            return outcome.FADED if directions.is_singular and self._fades_away() else None
+        is_far = max_abs(x) > limits.FAR * max(max_abs(self._objective.x0), 1.0)
+        if directions.is_singular and is_far and not self._is_determined():
+            return outcome.drifted(
+                directions.flat[0] if directions.floor is None else directions.floor
+            )
+        return idle
+
+    def _examine_idle_variables(self) -> Outcome | Point | None:
+        """Walk along each variable that hardly affects f. It may be out on a plateau."""
+        xp, x, directions = namespace(self._x), self._x, self.directions
+        idleness = xp.where(self.free > 0, directions.idleness, math.inf)
+        least_effect = 1e6 * max(self._around.margin, self._xtol**2 * directions.stiffness)
+        order, plateau = xp.argsort(idleness), None
+        for k in range(min(x.shape[0], limits.MOST_SUSPECTS)):
+            i = int(order[k])
+            if not idleness[i] <= least_effect:
+                break
+            axis = xp.where(xp.arange(x.shape[0], device=x.device) == i, self._sizes, 0.0)
+            walk = self._around.explore(axis, nearest=1e-2)
+            if walk.lower:
+                return walk.lower
+            if walk.level_sides == 1:  # One that is level on both sides is just unused.
+                plateau = plateau or outcome.plateau(i, axis)
+        return plateau
 
     def _fades_away(self) -> bool:
         """Whether f is this near zero only as e⁻ˣ is: far out, on the way to no minimum."""
-        around, path = self._around, self._x - self._objective.x0
-        open_before = around.open_sides
-        around.explore(path, nearest=1e-2)
-        if around.open_sides == open_before:
+        objective, path = self._objective, self._x - self._objective.x0
+        if not self._around.explore(path, nearest=1e-2).level_sides:
             return False
 
         def along(t: float) -> float:
-            return abs(self._objective.peek(inside(self._objective.box, self._x + t * path)))
+            return abs(objective.peek(inside(objective.box, self._x + t * path)))
 
         # A hinge is truly zero, and leaves zero abruptly. An underflow leaves it by 1e-320.
         zero, positive = 1.0, -1.0
@@ -158,40 +193,42 @@ class Probe:
             zero, positive = (t, positive) if along(t) == 0 else (zero, t)
         return along(positive) < 1e-200 * self._decrease
 
-    def _polish(self, least_gain: float) -> Outcome | Array:
-        """f is too coarse to show the Newton step's gain, but an exact gradient can show it."""
-        objective, newton = self._objective, self.curvature.cautious
-        if objective.differences:
-            return MINIMUM
-        if (
-            self.curvature.diagonal is None
-            and max_abs(newton / self._scale) <= 10 * self._xtol
-            and norm(newton) <= self._xtol * norm(self._x)
-        ):
-            return MINIMUM  # among many variables, each round would take hundreds of products
-        x, weights = inside(objective.box, self._x + newton), self._free * self._scale
-        if not objective.peek(x) <= self._f + self._around.margin:
-            return MINIMUM
-        gains = norm(weights * objective.gradient(x)) < norm(weights * self.model.g) / least_gain
-        return x if gains else MINIMUM
-
-    def _is_negligible(self, step: Array) -> bool:
+    def _is_converged(self) -> bool:
         """Whether each variable would keep half its digits, or is zero and would stay so."""
-        size, zero = abs(self._x), 1e-3 * self._xtol * self._objective.typical
-        negligible = (abs(step) <= self._xtol * size) | (abs(step) + size <= zero)
-        return bool(namespace(step).all(negligible))
+        step, size = self.directions.newton, abs(self._x)
+        zero = limits.ZERO * self._objective.scale.start
+        is_negligible = (abs(step) <= self._xtol * size) | (abs(step) + size <= zero)
+        is_small = self._promise(self.directions.cautious) <= self._xtol**2 * self._decrease
+        is_resolved = not (self._own_step and self.directions.is_singular)
+        return is_small and is_resolved and not any_of(~is_negligible)
+
+    def _is_levelling_off(self) -> bool:
+        """Whether a fit could go much further from its start, but would gain next to nothing."""
+        step, path = (
+            self.directions.newton / self._sizes,
+            (self._x - self._objective.x0) / self._sizes,
+        )
+        is_long = max_abs(step) > limits.REACH and dot(step, path) > 0
+        is_trifling = self.noise < self._promise(self.directions.newton) < limits.SETTLED * self._f
+        return self._own_step is not None and is_long and is_trifling
+
+    def _is_determined(self) -> bool:
+        """JᵀJ can be singular to working precision where J is not. Then nothing has drifted."""
+        if self._own_step is None:
+            return False
+        step, has_full_rank = self._own_step
+        return has_full_rank and max_abs(step / self._sizes) < 1e-3
 
     def _has_vanished(self) -> bool:
         """Whether f is zero in all but name. At a singular minimum it would shrink for ever."""
-        eps = self._xtol**2
-        reference = min(max(self.curvature.stiffness, eps**3 * self._decrease), self._decrease)
-        return self.curvature.is_singular and abs(self._f) <= eps * reference
-
-    def _is_zero(self) -> bool:
-        return abs(self._f) <= self._xtol**6 * self._decrease
+        eps, directions = self._xtol**2, self.directions
+        reference = min(max(directions.stiffness, eps**3 * self._decrease), self._decrease)
+        return directions.is_singular and abs(self._f) <= eps * reference
 
     def _is_drifting(self) -> bool:
-        """Whether a variable has grown far beyond its start and is still growing fast."""
-        x = self._x
-        grown = abs(x) > 10 * self._objective.typical
-        return bool(namespace(x).any(grown & (self.curvature.newton * x > x * x / 10)))
+        return is_drifting(self._objective, self._x, self.directions.newton)
+
+
+def is_drifting(objective: Objective, x: Array, newton: Array) -> bool:
+    """Whether a variable has grown far beyond its start, and is still growing fast."""
+    return any_of((abs(x) > 10 * objective.scale.start) & (newton * x > x * x / 10))

@@ -3,17 +3,13 @@
 import numpy as np
 import pytest
 import scipy.optimize
-import scipy.sparse
 from numpy.testing import assert_allclose
 
 import numopt
 from numopt.models import Model
-from numopt.objectives import Residuals, SumOfSquares
-from numopt.objectives.grouped import Grouped
-from numopt.objectives.lending import LONG
 from numopt.steps import gltr
 
-N = LONG + 500
+N = 10_500
 D, CENTRE = np.random.default_rng(0).uniform(1, 30, (2, N))
 LARGE = ["trust-ncg", "trust-krylov", "newton-cg", "l-bfgs-b", None]
 
@@ -87,19 +83,6 @@ def test_a_careless_product_on_long_vectors_changes_nothing(habit):
     assert np.array_equal(careless.x, careful.x) and careless.nhev == careful.nhev
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_grouped_differences_give_the_whole_hessian(seed):
-    rng = np.random.default_rng(seed)
-    A = scipy.sparse.random_array((90, 60), density=0.04, rng=rng).toarray()
-    x, v = rng.normal(size=(2, 60))
-    residuals = Residuals(lambda x: np.exp(A @ x) - 2, x)
-    objective = SumOfSquares(residuals, Grouped(residuals, None, A), x)
-    g, e = objective.best_gradient(x, 0.0, None), np.exp(A @ x)
-    exact, second_order = A.T @ (e * (2 * e - 2) * (A @ v)), A.T @ (e * (e - 2) * (A @ v))
-    error = np.linalg.norm(objective.hessian(x, g)(v) - exact)
-    assert error < 1e-3 * np.linalg.norm(second_order)
-
-
 @pytest.mark.parametrize("has_jacobian", [False, True])
 def test_a_fit_of_many_points_is_accurate_without_second_derivatives(has_jacobian):
     t = np.linspace(0, 1, 5000)
@@ -146,7 +129,7 @@ def test_a_distant_start_does_not_blur_the_answer(start, offset, n, has_gradient
         return ((x - 1) ** 2 + np.hypot(1, x) + offset) @ weights
 
     weights, x0 = np.linspace(1, 5, n), start * np.linspace(1, 2, n)
-    jac = (lambda x: weights * slope(x)) if has_gradient else None
+    jac = (lambda x: weights * slope(x)) if has_gradient else "2-point"
     blur = np.sqrt(1 + offset / 10)  # values alone resolve x to √(εf)
     for result in numopt.minimize(f, x0, jac=jac), numopt.minimize_batch(f, [x0], jac):
         assert np.all(result.success)

@@ -127,7 +127,10 @@ def test_budgets_tolerances_and_callbacks_have_scipys_status():
         ({"x_scale": [1, -1]}, "x_scale"),
         ({"jac": "4-point"}, "jac must be"),
         ({"jac_sparsity": np.ones((2, 25))}, "jac_sparsity has shape"),
-        ({"fun": lambda p: p, "x0": np.ones(10**5)}, "sparse matrix or a LinearOperator"),
+        (
+            {"fun": lambda p: p, "x0": np.ones(10**5), "jac": "2-point"},
+            "sparse matrix or a LinearOperator",
+        ),
     ],
 )
 def test_bad_input(change, cause):

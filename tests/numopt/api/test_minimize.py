@@ -39,17 +39,18 @@ def test_each_method_finds_a_minimum_of_rastrigin(on, method):
 
 
 @rows(lambda row: row.accelerated and row.needs != "values")
-@pytest.mark.parametrize("derivatives", [True, False])
+@pytest.mark.parametrize("derivatives", ["given", None, "2-point"])
 def test_each_fast_method_solves_rosenbrock(on, method, derivatives):
-    given = exact(rosenbrock) if derivatives else {"fun": rosenbrock}
+    given = exact(rosenbrock) if derivatives == "given" else {"fun": rosenbrock, "jac": derivatives}
     result = numopt.minimize(x0=on([-1.2, 1, 0.5]), method=method.upper(), **given)
     assert result.success
     assert_allclose(on.host(result.x), 1, atol=1e-6)
 
 
 @pytest.mark.parametrize("n", [40, 120])
-def test_many_variables_without_derivatives(n):
-    result = numopt.minimize(rosenbrock, np.full(n, 0.9))
+@pytest.mark.parametrize("jac", [None, "2-point"])
+def test_many_variables_without_derivatives(n, jac):
+    result = numopt.minimize(rosenbrock, np.full(n, 0.9), jac=jac)
     assert result.success
     assert_allclose(result.x, 1, atol=1e-6)
 
@@ -221,6 +222,7 @@ def test_the_cap_on_evaluations_is_hard(method, cap):
         lambda x: calls.append(1) or rastrigin(x),
         [0.3, 2.2],
         method=method,
+        jac="2-point",
         options={"maxfev": cap},
     )
     assert (result.status, result.nfev, len(calls)) == (1, cap, cap)

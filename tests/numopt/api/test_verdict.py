@@ -12,13 +12,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import numopt
 from numopt.methods import BY_NAME, METHODS
+from tests.black_box import BlackBox
 
 # The objectives overflow and leave their domains on purpose.
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 ROWS = [row for row in METHODS if row.accelerated and row.needs not in ("values", "residuals")]
 WITH_JAC = ["default", *(row.name for row in ROWS)]
-EVERY = WITH_JAC + [f"{name}/nojac" for name in WITH_JAC]
+# With no jac a function is recorded, unless it is hidden in a black box.
+EVERY = WITH_JAC + [f"{name}/{form}" for name in WITH_JAC for form in ("nojac", "black-box")]
 BOUNDED = [how for how in EVERY if "default" in how or BY_NAME[how.split("/")[0]].bounds]
 
 
@@ -34,8 +36,9 @@ def method_of(how):
 def run(how, problem, x0, **kw):
     """Call minimize with the derivatives that this variant is given."""
     f, g, h = problem
-    if not how.endswith("/nojac"):
+    if "/" not in how:
         kw["jac"] = g
+    f = BlackBox(f) if how.endswith("/black-box") else f
     if how in ("newton", "newton-cg", "trust-exact"):
         kw["hess"] = h
     if h and how in ("trust-ncg", "trust-krylov"):
@@ -241,7 +244,7 @@ def test_books_are_right_when_maxiter_stops_the_run(how):
     check(res, res.x, [1.5, 2.25], must_solve=False)
     assert res.nit <= 2
     assert res.nfev == len(fs)
-    assert how.endswith("/nojac") or res.njev == len(gs)
+    assert "/" in how or res.njev == len(gs)
     assert res.fun <= f(x0)
     assert_allclose(res.fun, f(res.x), rtol=1e-12)
     assert_allclose(res.jac, g(res.x), rtol=1e-3, atol=1e-3)
@@ -358,7 +361,7 @@ def test_a_kink_is_not_mistaken_for_a_minimum(how, offset):
     check(res, res.x, [1, 1], must_solve=False, atol=1e-2)
 
 
-@over(["default", "default/nojac", "l-bfgs-b", "newton", "trust-ncg"])
+@over(["default", "default/nojac", "default/black-box", "l-bfgs-b", "newton", "trust-ncg"])
 def test_a_loss_that_fades_to_zero_has_no_minimum_but_a_hinge_has(how):
     margins = np.random.default_rng(0).normal(size=(30, 2))
     margins *= np.sign(margins.sum(axis=1))[:, None]  # separable
@@ -457,7 +460,7 @@ def test_a_loose_tolerance_does_not_excuse_a_saddle_or_a_runaway(how):
     assert not run(how, runaway, [2.0], tol=1e-4).success
 
 
-@over(["none", "jac", "hess", "bounds"], "given")
+@over(["none", "2-point", "jac", "hess", "bounds"], "given")
 @over(range(5), "seed")
 def test_units_change_neither_answer_nor_verdict_of_the_default(given, seed):
     """Rastrigin has many minima, so the same answer needs the same path."""
@@ -472,7 +475,8 @@ def test_units_change_neither_answer_nor_verdict_of_the_default(given, seed):
             "hess": lambda x, c=height, u=unit: c * f.hess(x / u) / u / u[:, None],
             "bounds": list(zip(-4 * unit, 4 * unit, strict=True)),
         }
-        extra = {} if given == "none" else {name: extra[name] for name in ("jac", given)}
+        forms = {"none": {}, "2-point": {"jac": "2-point"}}
+        extra = forms[given] if given in forms else {name: extra[name] for name in ("jac", given)}
         res = numopt.minimize(lambda x, c=height, u=unit: c * f(x / u), x0 * unit, **extra)
         assert res.success
         answers.append(res.x / unit)

@@ -28,7 +28,7 @@ def test_minimize_takes_derivatives_from_autodiff(framework, method):
     assert result.success
     assert {type(result.x), type(result.jac), type(seen[0])} == {type(x0)}
     assert_allclose(np.asarray(result.x), 1, atol=2e-3 if method == "SLSQP" else 1e-7)
-    differenced = numopt.minimize(rosenbrock, np.asarray(x0).astype(float), method=method)
+    differenced = numopt.minimize(rosenbrock, np.asarray(x0).astype(float), (), method, "2-point")
     assert result.nfev < differenced.nfev / 2
     assert method in ("BFGS", "SLSQP") or result.nhev > 0
 
