@@ -164,9 +164,9 @@ class Run:
     def _probe(self, state: State, stall: str | None) -> Verdict:
         judge, progress = self.judge, self._progress
         assert judge and progress
-        progress.note_probe(state)
         with np.errstate(all="ignore"):  # The probe leaves f's comfortable range on purpose.
             judge.objective.calibrate(state.x)
+            progress.note_probe(state)
             verdict = judge.probe(state, progress.decrease(state), progress.met, stall)
         self._kept(verdict)
         return verdict

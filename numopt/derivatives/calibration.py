@@ -52,7 +52,7 @@ def calibrate(
     shortest = 100 * epsilon(x) * abs(x) + 1e-150
     modest, longest = sizes / 30, xp.maximum(sizes, 1.0) / 4
     searching = box.lower < box.upper if box else xp.ones_like(x, dtype=xp.bool)
-    best = trial = extrapolate(sample, x, value, steps, box, axes)
+    best = trial = extrapolate(sample, x, value, steps, noise, box, axes)
     too_short, too_long = 0 * x, math.inf + 0 * x  # the bracket around each step
     for _ in range(ROUNDS):
         is_bent = ~(trial.truncation <= 10 * noise)
@@ -72,7 +72,7 @@ def calibrate(
         steps = xp.where(grows, xp.minimum(up * trial.steps, limit), trial.steps / 30)
         is_bracketed = (too_short > 0) & (too_long < math.inf)
         steps = xp.where(is_bracketed, xp.sqrt(too_short * too_long), xp.maximum(steps, shortest))
-        trial = extrapolate(sample, x, value, steps, box, axes, searching)
+        trial = extrapolate(sample, x, value, steps, noise, box, axes, searching)
         error = _error(trial, noise)
         is_better = searching & (error < USELESS) & ~(error >= _error(best, noise))
         best = _merged(is_better, trial, best, axes)
@@ -84,6 +84,7 @@ def extrapolate(
     x: Array,
     value: Array,
     steps: Array,
+    noise: float,
     box: Box | None,
     axes: Axes,
     moving: Array = None,
@@ -100,6 +101,8 @@ def extrapolate(
     truncation = h * axes.norms(narrow.slope - wide.slope)
     truncation += h * h * axes.norms(narrow.half_curvature - wide.half_curvature)
     slope = (narrow.slope - SHARE**2 * wide.slope) / (1 - SHARE**2)
+    # Where only noise tells the two apart, the longer step has less of it.
+    slope = namespace(x).where(axes.each(truncation < 3 * noise), wide.slope, slope)
     return Calibrated(steps, narrow._replace(slope=slope), change, truncation)
 
 

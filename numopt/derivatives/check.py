@@ -19,10 +19,10 @@ def estimate(fun: Callable[[Array], Array], x: Array, value: Array) -> tuple[Arr
     scale, sample = Scale.of_start(x, None), one_by_one(fun)
     noise = max(finest_noise(fun, x, value, scale, None).level, epsilon(x) * norm(value))
     steps = epsilon(x) ** (1 / 3) * scale.start
-    best = calibrate(sample, x, value, steps, scale.start, noise, norm(value), None, AXES)
+    best = calibrate(sample, x, value, steps, scale.start, noise, 1e10 * noise, None, AXES)
     error = epsilon(x) * abs(value) / best.steps[:, None]
     for factor in 1.7, 2.9:
-        other = extrapolate(sample, x, value, factor * best.steps, None, AXES)
+        other = extrapolate(sample, x, value, factor * best.steps, noise, None, AXES)
         error = error + abs(other.parabola.slope - best.parabola.slope)
     return best.parabola.slope, 10 * error
 

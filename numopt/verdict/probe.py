@@ -42,10 +42,8 @@ class Probe:
         if not any(lower):
             lower = [around.explore(d, nearest=1e-6).lower for d in self._suspects()]
             if directions.floor is not None and not met:
-                margin = max(
-                    limits.MARGIN * self.noise, limits.SETTLED * abs(self._f), self._far_margin
-                )
-                lower.append(follow(self._objective, self._point, directions, margin))
+                least = max(limits.SETTLED * abs(self._f), self._far_margin)
+                lower.append(follow(self._objective, self._point, directions, self.noise, least))
         if any(lower):
             return min(filter(None, lower), key=lambda point: point.f)
 

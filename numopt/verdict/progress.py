@@ -31,7 +31,7 @@ class Progress:
         self._error = self._refused_at = math.inf
         self._probes = self._next_probe = 0
         self.met: Outcome | None = None
-        self.has_ended = self.is_zero = False
+        self.has_ended = self.is_zero = self._has_met_kink = False
 
     def failure(self, state: State) -> Outcome | None:
         """The outcome, if x has left for infinity."""
@@ -78,7 +78,7 @@ class Progress:
         is_differenced = self._objective.derivatives.error > 0
         first = limits.FIRST_DIFFERENCED_ERROR if is_differenced else limits.FIRST_ERROR
         is_due = self._error < min(first, self._refused_at / limits.PATIENCE)
-        if not (is_due or (is_first and (has_stalled or self.has_ended))):
+        if self._has_met_kink or not (is_due or (is_first and (has_stalled or self.has_ended))):
             return False
         self._refused_at = min(self._error, first)
         return True
@@ -91,4 +91,6 @@ class Progress:
         """Probes are dear, so each false alarm puts the next one off for longer."""
         self._probes += 1
         self._next_probe, self._previous = state.nit + self._probes, None
-        self._refused_at = math.inf  # The method may go on from a lower point.
+        # The method may go on from a lower point. But differences across a kink can look regular.
+        self._has_met_kink |= self._objective.has_kink(state.x)
+        self._refused_at = math.inf
