@@ -131,7 +131,7 @@ class Run:
         if self._help != "accelerate" or state.nit >= self.maxiter:
             return None
         verdict = self._certificate(state, has_stalled=False)
-        if verdict is None and progress.is_accurate(state):
+        if verdict is None and progress.is_accurate:
             return self._probe(state, None)
         if verdict or state.nit % limits.CHECKPOINT or not state.nit:
             return verdict

@@ -68,12 +68,12 @@ def natural_units(x: Array, f: float, g: Array, value: Callable[[Array], float])
     if not 0 < effect < math.inf:
         return typical
     by_slope = xp.where(g == 0, typical, effect / xp.where(g == 0, 1.0, abs(g)))
-    # At a zero there is only the slope to go by, and that may be nothing but rounding error.
-    is_long = (x == 0) & (by_slope > 1e3)
+    # A slope that is nothing but rounding error, or that of a plateau, does not last.
+    is_long = by_slope > xp.where(x == 0, 1e3, 1e8 * typical)
     if any_of(is_long):
         move = xp.where(is_long, -xp.sign(g) * by_slope / 1e3, 0.0)
         if not 1 / 2 < (value(x + move) - f) / dot(g, move) < 2:
-            by_slope = xp.where(is_long, 1.0, by_slope)
+            by_slope = xp.where(is_long, typical, by_slope)
     if any_of(x == 0):  # Slopes differ by chance too, far more than sizes do.
         by_slope = xp.where(x == 0, gross_units(by_slope, chance=1.75), by_slope)
     return xp.sqrt(by_slope) * xp.sqrt(xp.where(x == 0, by_slope, abs(x)))

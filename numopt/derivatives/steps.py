@@ -13,6 +13,7 @@ from typing import NamedTuple
 from numopt.backend import (
     Array,
     Scalar,
+    epsilon,
     larger,
     may_hold,
     namespace,
@@ -88,6 +89,7 @@ def adaptive_forward(
     taken again.
     """
     xp, h = namespace(x), (steps or steps_from_sizes(sizes, known.precision)).forward
+    h = xp.maximum(h, 100 * epsilon(x) * abs(x))  # x may have leapt since that step was chosen.
     for _ in rounds(x, 4, on_device=1 if steps else 2):
         rows = forward(sample, x, r, h, box, axes)
         norms = axes.norms(rows)

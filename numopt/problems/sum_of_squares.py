@@ -160,8 +160,8 @@ class SumOfSquares(Objective):
         if x is self.x0 and any_of(x == 0):
             scale.start = sizes_of_zeros(x, scale.start, norms, known, is_linear)
         terms = known.terms(x, norm(r), norms)
-        scale.typical = plausible_sizes(scale.start, norms, terms)
         terms += 1e-40 * norm(norms * scale.start)  # At a solution of zero, the terms vanish too.
+        scale.typical = plausible_sizes(scale.start, norms, terms)
         # Where J has underflowed, so has r, and a cost of zero means nothing.
         self._floor = x, (4 * known.precision * terms) ** 2 if terms > 1e-130 else -math.inf
 

@@ -13,6 +13,8 @@ from numopt.problems import Objective
 from numopt.verdict import limits
 from numopt.verdict.surroundings import Point, Surroundings
 
+CONFIRMATIONS = 6  # Each has about an even chance of finding a side that was missed.
+
 
 def descend_kink(objective: Objective, x: Array, around: Surroundings) -> Point | bool:
     """A lower point; or else whether x was shown to be stationary."""
@@ -28,27 +30,28 @@ def descend_kink(objective: Objective, x: Array, around: Surroundings) -> Point 
         at_lower, at_upper = (to_numpy(room <= radius) for room in (x - box.lower, box.upper - x))
         walls = np.r_[-basis[at_lower], basis[at_upper]]
 
-    rng, gradients, step = np.random.default_rng(0), [], 0 * x
-    left, nearby = 1.0, None
-    for _ in range(6 * n + 20):
-        # The next gradient comes from the side on which the last way down failed.
+    rng, gradients = np.random.default_rng(0), []
+    step, shortest, confirmations = 0 * x, None, 0
+    for _ in range(10 * n + 30):
+        # The next gradient comes from the side to which the way down points.
         toward = step / (max_abs(step / sizes) or 1.0) + sizes * like(rng.uniform(-0.3, 0.3, n), x)
         g = objective.one_sided_gradient(inside(box, x + limits.KINK_RADIUS * toward))
         if g is None or not all_finite(g):
             continue
-        gradients.append(to_numpy(g) @ basis)
-        shortest, left = _shortest_average(np.array(gradients), walls)
-        if left < 1e-7:
-            break
-        step = like(-basis @ shortest, x)
-        found = [around.explore(step, nearest=1e-7).lower]
-        found += [] if whitening is None else [around.backtrack(step)]
-        for point in filter(None, found):
-            nearby = point if nearby is None or point.f < nearby.f else nearby
-        # A move that stays among the samples may only have reached the kink itself.
-        if nearby and max_abs((nearby.x - x) / sizes) > 10 * limits.KINK_RADIUS:
-            break
-    return nearby or left < 1e-3
+        g = to_numpy(g) @ basis
+        if shortest is not None and g @ shortest > shortest @ shortest / 2:
+            confirmations += 1  # It leads down on this side too.
+            if confirmations < CONFIRMATIONS:
+                continue
+            found = [around.explore(step, nearest=1e-7).lower]
+            found += [] if whitening is None else [around.backtrack(step)]
+            return min(filter(None, found), key=lambda point: point.f, default=True)
+        gradients.append(g)
+        shortest, share = _shortest_average(np.array(gradients), walls)
+        step, confirmations = like(-basis @ shortest, x), 0
+        if share < 1e-7:
+            return True
+    return around.explore(step, nearest=1e-7).lower or False
 
 
 def _shortest_average(gradients: Array, walls: Array) -> tuple[Array, float]:

@@ -63,6 +63,9 @@ FLAT = 1e-6
 #: Along a valley or a kink there is always a little more to gain. A gain below this share of f is
 #: not pursued.
 SETTLED = 1e-7
+#: A fit is levelling off only if its model promises less than this share of f. With up to ten
+#: thousand points, that is less than the gain that moves a parameter by its error bar.
+TRIFLING = 1e-4
 #: Growth beyond the start that, with a singular Hessian, means that x is leaving for good.
 FAR = 1e5
 #: Variables that are tested for a plateau, and flat directions that are walked along.

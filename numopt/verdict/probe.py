@@ -63,7 +63,7 @@ class Probe:
         is_short = max_abs(directions.newton / self._sizes) <= 10 * self._xtol
         if not (promised <= allowance or is_vanishing or is_short):
             return outcome.stalled(stall or "progress has ended", promised)
-        is_noisy = self.noise > self._xtol * min(abs(self._f), directions.stiffness) > 0
+        is_noisy = self.noise > 1e4 * self._xtol**2 * (abs(self._f) + directions.stiffness)
         return outcome.at_noise(self.noise) if is_noisy else outcome.MINIMUM
 
     def newton_step(self, x: Array, g: Array) -> Array:
@@ -207,7 +207,7 @@ class Probe:
             (self._x - self._objective.x0) / self._sizes,
         )
         is_long = max_abs(step) > limits.REACH and dot(step, path) > 0
-        is_trifling = self.noise < self._promise(self.directions.newton) < limits.SETTLED * self._f
+        is_trifling = self.noise < self._promise(self.directions.newton) < limits.TRIFLING * self._f
         return self._own_step is not None and is_long and is_trifling
 
     def _is_determined(self) -> bool:

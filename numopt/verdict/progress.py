@@ -19,6 +19,8 @@ class Progress:
         Set if the last state meets a tolerance of the user's.
     has_ended : bool
         Whether the last step changed x or f too little to matter.
+    is_accurate : bool
+        Whether x seems to have all its digits, so that more steps would follow rounding errors.
     is_zero : bool
         Whether it left a sum of squares at its rounding error, so that no point is lower.
     """
@@ -31,7 +33,7 @@ class Progress:
         self._error = self._refused_at = math.inf
         self._probes = self._next_probe = 0
         self.met: Outcome | None = None
-        self.has_ended = self.is_zero = self._has_met_kink = False
+        self.has_ended = self.is_accurate = self.is_zero = self._needs_probe = False
 
     def failure(self, state: State) -> Outcome | None:
         """The outcome, if x has left for infinity."""
@@ -46,7 +48,7 @@ class Progress:
     def observe(self, state: State) -> None:
         """Take in the next state."""
         objective, eps = self._objective, self._objective.precision
-        self.met, self.has_ended, self._error = None, False, math.inf
+        self.met, self.has_ended, self.is_accurate, self._error = None, False, False, math.inf
         is_at_floor = state.fun <= objective.rounding_floor(state.x)
         self.is_zero = is_at_floor and not state.accepted
         if not state.accepted:
@@ -67,10 +69,14 @@ class Progress:
         if objective.is_nonnegative and 1e-120 * self._first_value < state.fun < previous.fun / 100:
             return
         self._error = stride * min(self._slope / (last_slope or math.inf), 1.0)
-        if state.nit >= self._next_probe:
-            is_level = 0 <= previous.fun - state.fun <= eps**limits.VISIBLE * abs(state.fun)
+        # Steps that are short only because of the damping will grow as it falls.
+        is_held_back = state.damping and previous.damping and state.damping < previous.damping / 5
+        if state.nit >= self._next_probe and not is_held_back:
+            decrease = previous.fun - state.fun
+            is_level = 0 <= decrease <= eps**limits.VISIBLE * abs(state.fun)
             has_vanished = abs(state.fun) <= eps**2 * self.decrease(state)
             self.has_ended = is_level or has_vanished or stride <= math.sqrt(eps)
+            self.is_accurate = self._error < eps**0.55 and decrease <= eps**0.5 * abs(state.fun)
 
     def wants_certificate(self, has_stalled: bool) -> bool:
         """Whether the error seems small enough to ask, given how often asking has failed."""
@@ -78,19 +84,17 @@ class Progress:
         is_differenced = self._objective.derivatives.error > 0
         first = limits.FIRST_DIFFERENCED_ERROR if is_differenced else limits.FIRST_ERROR
         is_due = self._error < min(first, self._refused_at / limits.PATIENCE)
-        if self._has_met_kink or not (is_due or (is_first and (has_stalled or self.has_ended))):
+        if self._needs_probe or not (is_due or (is_first and (has_stalled or self.has_ended))):
             return False
         self._refused_at = min(self._error, first)
         return True
-
-    def is_accurate(self, state: State) -> bool:
-        """Whether x seems to have all its digits. More steps would only follow rounding errors."""
-        return state.nit >= self._next_probe and self._error < self._objective.precision**0.55
 
     def note_probe(self, state: State) -> None:
         """Probes are dear, so each false alarm puts the next one off for longer."""
         self._probes += 1
         self._next_probe, self._previous = state.nit + self._probes, None
-        # The method may go on from a lower point. But differences across a kink can look regular.
-        self._has_met_kink |= self._objective.has_kink(state.x)
+        # The method may go on from a lower point. But differences across a kink can look regular,
+        # above all with steps that were calibrated beside it. So only probes decide from here on.
+        objective = self._objective
+        self._needs_probe |= objective.derivatives.error > 0 or objective.has_kink(state.x)
         self._refused_at = math.inf
