@@ -156,7 +156,8 @@ class Differenced(Derivatives):
         )
         is_seen = found.change > 10 * noise
         self._error = max(
-            max_abs(xp.where(is_seen, noise / found.change / 2, 0.0)), 30 * known.precision ** (2 / 3)
+            max_abs(xp.where(is_seen, noise / found.change / 2, 0.0)),
+            30 * known.precision ** (2 / 3),
         )
         usual = known.precision ** (1 / 3)
         self._calibrated = found.steps, xp.minimum(found.steps / abs(x), usual)

@@ -45,7 +45,8 @@ class Probe:
                 least = max(limits.SETTLED * abs(self._f), self._far_margin)
                 lower.append(follow(self._objective, self._point, directions, self.noise, least))
         if any(lower):
-            return min(filter(None, lower), key=lambda point: point.f)
+            best = min(filter(None, lower), key=lambda point: point.f)
+            return outcome.drifted(best.x - self._x) if self._creeps_away(best) else best
 
         doubt = self._doubt()
         if doubt or met:
@@ -210,12 +211,20 @@ class Probe:
         is_trifling = self.noise < self._promise(self.directions.newton) < limits.TRIFLING * self._f
         return self._own_step is not None and is_long and is_trifling
 
-    def _is_determined(self) -> bool:
+    def _creeps_away(self, lower: Point) -> bool:
+        """Whether a fit far from its start, with no end in sight, can only gain a trifle."""
+        if self._own_step is None or self._is_determined(within=1.0):
+            return False
+        size = abs(self._x)
+        is_leaving = (size > 100 * self._objective.scale.start) & (abs(lower.x) > 1.001 * size)
+        return any_of(is_leaving) and self._f - lower.f < limits.TRIFLING * self._f
+
+    def _is_determined(self, within: float = 1e-3) -> bool:
         """JᵀJ can be singular to working precision where J is not. Then nothing has drifted."""
         if self._own_step is None:
             return False
         step, has_full_rank = self._own_step
-        return has_full_rank and max_abs(step / self._sizes) < 1e-3
+        return has_full_rank and max_abs(step / self._sizes) < within
 
     def _has_vanished(self) -> bool:
         """Whether f is zero in all but name. At a singular minimum it would shrink for ever."""
