@@ -48,11 +48,12 @@ def least_squares(
     Parameters
     ----------
     fun : callable
-    x0 : array_like, shape (n,)
-        The start, which must lie within the bounds.
-    jac : callable or {"2-point", "3-point", "cs"}
-        Returns the (m, n) Jacobian: dense, sparse or an operator. Default: finite differences.
-    bounds : (lower, upper) or Bounds
+    x0 : array_like, shape (n,), or dict
+        The start, which must lie within the bounds. A dict is as for `minimize`.
+    jac : callable or {"2-point", "3-point", "cs"}, optional
+        Returns the (m, n) Jacobian: dense, sparse or an operator. A string asks for finite
+        differences. By default `fun` is recorded, unless the fit is too small to repay that.
+    bounds : (lower, upper), Bounds or dict
         Scalars or arrays. They hold for every evaluation, and equal bounds fix a variable.
     method : {"lm", "trf", "dogbox", "gauss-newton"}
         "trf" and "dogbox" both select numopt's bounded trust-region Gauss-Newton method.
@@ -75,17 +76,21 @@ def least_squares(
         The most calls of `fun`, not counting those for differences. Default: 1000n.
     verbose : {0, 1, 2}
         1 prints the outcome, and 2 each iteration too.
+    args : tuple
+    kwargs : dict, optional
+        Both are passed on to `fun` and `jac`.
     callback : callable, optional
         ``callback(x)`` or ``callback(intermediate_result)``. It may raise StopIteration.
     options : dict, optional
-        ``history``, ``return_all`` and the method's own.
+        ``history``, ``return_all``, ``noise_level`` and the method's own.
 
     Returns
     -------
     OptimizeResult
         `x`, `cost`, `fun`, `jac`, `grad`, `optimality`, `active_mask`, `nit`, `nfev`, `njev`,
         `success`, `message` and `status`: 1 converged, 2 `ftol`, 3 `xtol`, 0 out of evaluations,
-        -1 stalled or not finite, -2 stopped by the callback.
+        -1 stalled or not finite, -2 stopped by the callback. `derivatives`, `why_not_recorded`
+        and `nfail` are as for `minimize`.
 
     Examples
     --------

@@ -48,21 +48,24 @@ def minimize(
     ----------
     fun : callable
         Returns one number.
-    x0 : array_like, shape (n,)
+    x0 : array_like, shape (n,), or dict
         The start. Its library and device are those of the run, and it is never changed. With a
-        PyTorch tensor or a JAX array, missing derivatives come from that framework.
+        PyTorch tensor or a JAX array, missing derivatives come from that framework. A dict of
+        numbers and arrays reaches `fun`, and comes back as `x`, in the same form.
     args : tuple
         Passed on to `fun` and its derivatives.
     method : str or Method, optional
         A name from `numopt.methods.METHODS`, in any letter case. The default suits the size and
         the derivatives given. SciPy's other methods, and callables, are handed to SciPy.
     jac : callable, True or {"2-point", "3-point", "cs"}, optional
-        The gradient. True means that `fun` returns (f, gradient). Default: finite differences.
+        The gradient. True means that `fun` returns (f, gradient), and a string asks for
+        finite differences. By default `fun` is recorded, or differenced if it cannot be.
     hess, hessp : callable, optional
         ``hess(x, *args)`` is the Hessian: dense, sparse or an operator. ``hessp(x, v, *args)`` is
-        its product with v. Default: finite differences of the gradient.
-    bounds : sequence of (lower, upper) pairs, or Bounds, optional
-        They hold for every evaluation. A method that cannot honour them refuses them.
+        its product with v. Default: the recording, or else differences of the gradient.
+    bounds : sequence of (lower, upper) pairs, Bounds or dict, optional
+        They hold for every evaluation. A method that cannot honour them refuses them. If `x0` is a
+        dict, they may be a dict of pairs by the same names.
     constraints : optional
         A call with constraints is handed to SciPy.
     tol : float, optional
@@ -72,19 +75,22 @@ def minimize(
         ``callback(xk)`` or ``callback(intermediate_result)``, after each iteration. It may raise
         StopIteration.
     options : dict, optional
-        ``maxiter``, ``maxfev``, ``maxtime``, ``history``, ``progress``, ``safeguards``, ``step``,
-        SciPy's options and the method's own.
+        ``maxiter``, ``maxfev``, ``maxtime``, ``noise_level``, ``history``, ``progress``,
+        ``safeguards``, ``step``, SciPy's options and the method's own.
 
     Returns
     -------
     Result
         `x`, `fun`, `jac`, `success`, `status`, `message`, `nit`, `nfev`, `njev` and `nhev`.
         `success` means that x is stationary and that a probe found no way down from it.
+        `derivatives` names the source of the gradient, `why_not_recorded` says what prevented a
+        recording, and `nfail` counts the calls at which `fun` was not finite or raised.
 
     Raises
     ------
-    KeyboardInterrupt
-        On Ctrl-C, with the best point so far as its `result` attribute.
+    BaseException
+        Whatever ends the run, Ctrl-C included, has the best point so far as its `result`. An
+        ArithmeticError or ValueError from `fun` at a trial point only rejects that step.
 
     Examples
     --------
@@ -146,11 +152,21 @@ def iterate(
     callback: Callable[..., Any] | None = None,
     options: Mapping[str, Any] | None = None,
 ) -> Iterator[State]:
-    """Yield the start and then each iteration of a method, as a `State`.
+    """Yield the start and then each iteration of a method.
 
-    The arguments are those of `minimize`, but there is no autodiff, and options that record or
-    print have no effect. The method runs unaltered, so it ends wherever the textbook's would, at a
-    saddle too. ``options={"safeguards": True}`` adds `minimize`'s probe.
+    The method runs unaltered, so it ends wherever the textbook's would, at a saddle too.
+    ``options={"safeguards": True}`` adds `minimize`'s probe.
+
+    Parameters
+    ----------
+    fun, x0, args, method, jac, hess, hessp, bounds, constraints, tol, callback, options
+        As for `minimize`, but PyTorch and JAX supply no derivatives, and ``history``,
+        ``return_all``, ``progress`` and ``disp`` have no effect.
+
+    Yields
+    ------
+    State
+        The start, and then one for each trial, rejected ones included.
 
     Examples
     --------
@@ -185,6 +201,16 @@ def iterate(
 
 def as_scipy_method(method: str | Method | None = None) -> Callable[..., OptimizeResult]:
     """One of our methods, in the form that SciPy's `minimize` and `basinhopping` take.
+
+    Parameters
+    ----------
+    method : str or Method, optional
+        As for `minimize`.
+
+    Returns
+    -------
+    callable
+        To pass as SciPy's `method`.
 
     Examples
     --------
