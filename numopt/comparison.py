@@ -18,7 +18,14 @@ _METHODS = "cg", "bfgs", "newton-cg", "trust-ncg"
 
 
 class Comparison(Mapping[str, Result]):
-    """The result of each method, by name. It prints as a table, and `plot` draws it."""
+    """The result of each method, by name. It prints as a table, and `plot` draws it.
+
+    Parameters
+    ----------
+    fun : callable
+        The function of x alone, for the contours.
+    results : dict of Result
+    """
 
     def __init__(self, fun: Callable[[Any], Any], results: Mapping[str, Result]) -> None:
         self._fun, self._results = fun, results
@@ -41,9 +48,17 @@ class Comparison(Mapping[str, Result]):
         return html_table(self._rows(), _HEADER) + (html_table(failures) if failures else "")
 
     def plot(self, against: str = "evaluations") -> Any:
-        """Draw the convergence, beside the paths if there are two variables. Returns the axes.
+        """Draw the convergence, beside the paths if there are two variables.
 
         A method that was handed to SciPy has no history, so only its end is drawn.
+
+        Parameters
+        ----------
+        against : {"evaluations", "iterations", "seconds"}
+
+        Returns
+        -------
+        ndarray of Axes
         """
         plot, pyplot = import_module("numopt.plot"), import_module("matplotlib.pyplot")
         panels = 2 if next(iter(self.values())).x.shape == (2,) else 1
@@ -86,6 +101,11 @@ def compare(
         whose method is the label unless they name one.
     **arguments
         The arguments of `minimize` that all runs share.
+
+    Returns
+    -------
+    Comparison
+        The result of each method by its name, with the time of the run as `seconds`.
 
     Examples
     --------

@@ -18,6 +18,15 @@ class Listing(str):
 def source(*parts: Any) -> Listing:
     """The source of functions or classes, to read at a prompt or in a notebook.
 
+    Parameters
+    ----------
+    *parts : function or class
+
+    Returns
+    -------
+    str
+        A notebook highlights it.
+
     Examples
     --------
     >>> from numopt.steps import steepest_descent

@@ -95,6 +95,7 @@ def train(
         Stop after the step during which this time runs out.
     checkpoint : path, optional
         A file to save the run in: at the start, every `checkpoint_seconds`, and at the end.
+    checkpoint_seconds : float
     resume : bool
         Whether to go on from `checkpoint` if it exists. Without this, that is an error.
     w0 : Array, optional

@@ -59,10 +59,23 @@ def check_derivatives(
 ) -> DerivativeReport:
     """Compare each entry of the derivatives given, at x, with finite differences.
 
-    The arguments are those of `minimize`. An entry is wrong if it is off by more than `rtol` of
-    its size plus the estimate's own error. The Hessian is compared with differences of `jac` if
-    that is right, and of `fun` otherwise. Choose an x with no special symmetry, since a mistake
-    can vanish at zero or at a minimum.
+    The Hessian is compared with differences of `jac` if that is right, and of `fun` otherwise.
+
+    Parameters
+    ----------
+    fun : callable
+    x : array_like, shape (n,)
+        Choose a point with no special symmetry, since a mistake can vanish at zero or at a minimum.
+    jac, hess, hessp, args
+        As for `minimize`. At least one derivative must be given.
+    rtol : float
+        An entry is wrong if it is off by more than this share of its size, plus the estimate's
+        own error.
+
+    Returns
+    -------
+    DerivativeReport
+        It is true if every entry agrees. Printed, it names those that do not.
 
     Examples
     --------

@@ -45,6 +45,16 @@ def solve_subproblem(
         An iterative solver stops at this relative residual. On the boundary, "gltr" also stops
         once a product gains less than 10·rtol² of the decrease.
 
+    Returns
+    -------
+    SubproblemResult
+        A named tuple of `step`, `model_value`, `nproducts`, `on_boundary` and `kind`, which says
+        how the solver ended.
+
+    References
+    ----------
+    Nocedal & Wright, chapters 4 and 7. Each solver in `numopt.steps` cites its own source.
+
     Examples
     --------
     >>> solve_subproblem(np.diag([1.0, 10.0]), [1.0, 1.0], 0.5, "cauchy").step * 11

@@ -11,7 +11,16 @@ from numopt.derivatives.interface import UNDEFINED, Derivatives, Function
 
 
 class Given(Derivatives):
-    """First derivatives from ``jac(x)``."""
+    """First derivatives from ``jac(x)``.
+
+    Parameters
+    ----------
+    function : Function
+    jac : callable
+        The user's gradient or Jacobian, as a function of x alone.
+    rows : int
+        The number of residuals.
+    """
 
     name = "given"
 
@@ -36,6 +45,14 @@ class FromValues(Derivatives):
     """First derivatives that calls of the function itself yield exactly, as ``jac(x)``.
 
     They come paired with its values, or from a complex step.
+
+    Parameters
+    ----------
+    function : Function
+    jac : callable
+        It calls `function`, which counts and checks the calls.
+    name : str
+        What a result reports as its `derivatives`.
     """
 
     def __init__(self, function: Function, jac: Callable[[Array], Array], name: str) -> None:
@@ -54,6 +71,19 @@ class FromValues(Derivatives):
 def complex_step(fun: Callable[[Array], Any], x: Array) -> Array:
     """∂F/∂xᵢ = Im F(x + iheᵢ) / h. Nothing cancels, so it is exact for an analytic F.
 
+    Parameters
+    ----------
+    fun : callable
+        F, which must carry complex numbers through.
+    x : Array, shape (n,)
+
+    Returns
+    -------
+    Array, shape (n,) or (m, n)
+        The gradient, or the Jacobian.
+
+    References
+    ----------
     Squire & Trapp (1998).
     """
     xp, slopes = namespace(x), []
@@ -69,7 +99,20 @@ def complex_step(fun: Callable[[Array], Any], x: Array) -> Array:
 
 
 def checked_vector(value: Any, x: Array, source: str) -> Array:
-    """A copy of a vector that should have the shape of x. A row or a column will do."""
+    """A copy of a vector that should have the shape of x. A row or a column will do.
+
+    Parameters
+    ----------
+    value : object
+        What a function of the user's returned.
+    x : Array, shape (n,)
+    source : str
+        That function's name, to use in the message.
+
+    Returns
+    -------
+    Array, shape (n,)
+    """
     if type(value) is np.ndarray is type(x) and value.shape == x.shape and value.dtype is x.dtype:
         return value.copy()
     vector = like(value, x)
@@ -81,7 +124,23 @@ def checked_vector(value: Any, x: Array, source: str) -> Array:
 
 
 def checked_matrix(value: Any, shape: tuple[int, int], x: Array, source: str) -> Operator:
-    """A copy of a dense matrix, or a sparse matrix or operator as it is."""
+    """A copy of a dense matrix, or a sparse matrix or operator as it is.
+
+    Parameters
+    ----------
+    value : object
+        What a function of the user's returned.
+    shape : tuple of int
+        The shape that it must have.
+    x : Array
+        A dense matrix takes its library and precision.
+    source : str
+        That function's name, to use in the message.
+
+    Returns
+    -------
+    Operator
+    """
     if is_array(value) or not hasattr(value, "shape"):
         value = like(value, x)
         if value.ndim < 2 and 1 in shape and math.prod(value.shape) == math.prod(shape):

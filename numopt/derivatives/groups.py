@@ -12,9 +12,18 @@ from numopt.recording.colouring import greedy_colours
 
 
 class Groups(Axes):
-    """Moves together the variables whose columns share no row (Curtis, Powell & Reid 1974).
+    """Moves together the variables whose columns share no row.
 
     Derivatives come as the entries of the pattern, row by row.
+
+    Parameters
+    ----------
+    pattern : array or sparse matrix, shape (m, n)
+        Where the Jacobian may be nonzero.
+
+    References
+    ----------
+    Curtis, Powell & Reid (1974).
     """
 
     def __init__(self, pattern: Any) -> None:

@@ -60,7 +60,15 @@ class Counts:
 
 
 class Hessian:
-    """Second derivatives that come as products, or at a higher cost as a matrix."""
+    """Second derivatives that come as products, or at a higher cost as a matrix.
+
+    Parameters
+    ----------
+    product : callable
+        Maps v to Hv.
+    form : callable
+        Forms the matrix, if a method or the verdict asks for it.
+    """
 
     def __init__(self, product: Product, form: Callable[[], Operator]) -> None:
         self._product, self._form = product, form
@@ -81,6 +89,10 @@ class Derivatives(ABC):
     """The first and second derivatives of a function, and their error.
 
     A source need only give the first. The second are then differences of those.
+
+    Parameters
+    ----------
+    function : Function
 
     Attributes
     ----------

@@ -42,7 +42,25 @@ def animate(
     limits: Limits | None = None,
     frames: int = 40,
 ) -> Replay:
-    """`paths` in motion. Runs with more iterations than `frames` speed up as they go."""
+    """`paths` in motion.
+
+    Parameters
+    ----------
+    fun : callable
+        A function of two variables.
+    runs : run, or dict of runs
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    limits : array_like, shape (2, 2), optional
+        The lowest and highest value of each variable. By default they take in every path.
+    frames : int
+        The most frames. Runs with more iterations speed up as they go.
+
+    Returns
+    -------
+    matplotlib.animation.FuncAnimation
+        A notebook shows it as a player, and ``save("run.gif")`` writes it.
+    """
     tracks, own_axes, ax = tracks_of(runs), ax is None, axes(ax)
     lines, longest = draw_tracks(fun, tracks, ax, limits), max(map(len, tracks.values()))
     heads = [ax.plot([], [], "o", color=line.get_color(), mec="k", zorder=4)[0] for line in lines]

@@ -16,10 +16,26 @@ SAME = 1e-3  # of the picture's size: ends that are closer count as one minimum
 def basins(
     fun: Function, limits: Limits, ax: Axes | None = None, size: int = 150, **arguments: Any
 ) -> Axes:
-    """Colour a grid of `size` × `size` starts by the minimum that each one reaches.
+    """Colour a grid of starts by the minimum that each one reaches.
 
-    `fun` and the `arguments` are those of `minimize_batch`. A dot marks each minimum, and a star
-    the lowest. Starts that fail are black. With a `method`, each start takes a millisecond or more.
+    A dot marks each minimum, and a star the lowest. Starts that fail are black.
+
+    Parameters
+    ----------
+    fun : callable
+        As for `minimize_batch`, in two variables.
+    limits : array_like, shape (2, 2)
+        The lowest and highest value of each variable.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    size : int
+        The number of starts along each axis.
+    **arguments
+        Those of `minimize_batch`. With a `method`, each start takes a millisecond or more.
+
+    Returns
+    -------
+    Axes
     """
     starts, ax = grid(limits, size), axes(ax)
     found = minimize_batch(fun, starts.reshape(-1, 2), **arguments)

@@ -14,7 +14,21 @@ GRID = 120
 
 
 def contours(fun: Function, limits: Limits, ax: Axes | None = None) -> Axes:
-    """Draw level curves of `fun`, where `limits` is (lowest, highest) for each variable."""
+    """Draw level curves of a function.
+
+    Parameters
+    ----------
+    fun : callable
+        A function of two variables.
+    limits : array_like, shape (2, 2)
+        The lowest and highest value of each variable.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+
+    Returns
+    -------
+    Axes
+    """
     points, ax = grid(limits, GRID), axes(ax)
     values = sampled(fun, points)
     # Levels at quantiles suit a valley and a plateau alike.
@@ -28,7 +42,20 @@ def contours(fun: Function, limits: Limits, ax: Axes | None = None) -> Axes:
 def paths(fun: Function, runs: Runs, ax: Axes | None = None, limits: Limits | None = None) -> Axes:
     """Draw each run over the contours of `fun`. A square marks the start, and a star the end.
 
-    A result without a history shows only its end. By default, `limits` take in every path.
+    Parameters
+    ----------
+    fun : callable
+        A function of two variables.
+    runs : run, or dict of runs
+        A result without a history shows only its end.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    limits : array_like, shape (2, 2), optional
+        The lowest and highest value of each variable. By default they take in every path.
+
+    Returns
+    -------
+    Axes
     """
     tracks, ax = tracks_of(runs), axes(ax)
     for line in draw_tracks(fun, tracks, ax, limits):

@@ -36,6 +36,10 @@ def convergence(
     minimum : float or array_like, optional
         The true f or x. By default, that of the lowest point of all runs. An error of exactly
         zero has no place on the scale, and is left out.
+
+    Returns
+    -------
+    Axes
     """
     against, ylabel = choose("against", against, _COSTS), choose("error", error, _ERRORS)
     error = error.lower()
@@ -70,6 +74,16 @@ def order(errors: Any) -> float:
     erratic, so this compares the last few with as many before them, on the lowest error so far.
     Errors at the level of rounding are left out.
 
+    Parameters
+    ----------
+    errors : array_like
+        The error after each step.
+
+    Returns
+    -------
+    float
+        1 for linear convergence, and 2 for quadratic.
+
     Examples
     --------
     >>> round(order([1e-1, 1e-2, 1e-4, 1e-8]), 6), round(order(0.5 ** np.arange(30)), 6)
@@ -87,12 +101,34 @@ def order(errors: Any) -> float:
 
 
 def radius(runs: Runs, ax: Axes | None = None) -> Axes:
-    """Draw the trust radius after each iteration. A cross marks a rejected step."""
+    """Draw the trust radius after each iteration. A cross marks a rejected step.
+
+    Parameters
+    ----------
+    runs : run, or dict of runs
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+
+    Returns
+    -------
+    Axes
+    """
     return _control(runs, axes(ax), "radius", "radius Δ")
 
 
 def damping(runs: Runs, ax: Axes | None = None) -> Axes:
-    """Draw the damping λ after each iteration. A cross marks a rejected step."""
+    """Draw the damping λ after each iteration. A cross marks a rejected step.
+
+    Parameters
+    ----------
+    runs : run, or dict of runs
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+
+    Returns
+    -------
+    Axes
+    """
     return _control(runs, axes(ax), "damping", "damping λ")
 
 

@@ -21,10 +21,26 @@ def line_search(
     c1: float = 1e-4,
     c2: float = 0.9,
 ) -> Axes:
-    """Draw φ(t) = f(x + tp) for one iteration of an `iterate` run, which counts from 1.
+    """Draw φ(t) = f(x + tp) for one iteration of a run.
 
     The shading shows where Armijo's condition holds, and where the curvature condition does too.
-    Give the `c1` and `c2` of the run. The line is straight, even if the run had bounds.
+    The line is straight, even if the run had bounds.
+
+    Parameters
+    ----------
+    fun : callable
+    run : iterable of State
+        From `iterate`.
+    iteration : int
+        It counts from 1.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    c1, c2 : float
+        The constants of the Wolfe conditions. Give those of the run.
+
+    Returns
+    -------
+    Axes
     """
     before, after = transition(run, iteration)
     if after.step is None or after.step_length is None:

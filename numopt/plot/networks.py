@@ -24,8 +24,19 @@ def learning_curves(
 ) -> Axes:
     """Draw one column of training histories against another, as mean ± standard deviation.
 
-    `runs` is a result of `nn.train`, a list of them with different seeds, or a dict of either.
-    The seeds are interpolated to the points of the first, as far as all of them go.
+    Parameters
+    ----------
+    runs : result, list or dict
+        A result of `nn.train`, a list of them with different seeds, or a dict of either. The seeds
+        are interpolated to the points of the first, as far as all of them go.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    y, against : str
+        The columns for the vertical and the horizontal axis.
+
+    Returns
+    -------
+    Axes
     """
     is_several = isinstance(runs, Mapping) and not {"history", against} & runs.keys()
     groups: Any = runs if is_several else {"": runs}
@@ -47,10 +58,21 @@ def learning_curves(
 
 
 def filters(kernel: Array, ax: Axes | None = None) -> Axes:
-    """Draw a convolution's weights, of shape (kh, kw, in, out), such as ``net.unflatten(w)[0]``.
+    """Draw a convolution's weights.
 
     Three input channels are drawn as colours. Otherwise red is positive and blue negative, and with
     several inputs each gets a row.
+
+    Parameters
+    ----------
+    kernel : Array, shape (kh, kw, in, out)
+        For example, ``net.unflatten(w)[0]``.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+
+    Returns
+    -------
+    Axes
     """
     kernel = to_numpy(kernel)
     if kernel.ndim != 4:
@@ -73,11 +95,28 @@ def filters(kernel: Array, ax: Axes | None = None) -> Axes:
 
 
 def spectrum(operators: Any, ax: Axes | None = None, products: int = 60, probes: int = 2) -> Axes:
-    """Draw a histogram of the eigenvalues of a symmetric matrix or operator, or of a dict of them.
+    """Draw a histogram of the eigenvalues of a symmetric matrix or operator.
 
-    It is estimated by Lanczos quadrature (Golub & Meurant 2010), from `probes` random vectors and
-    `products` products with each. Outlying eigenvalues come out in the right place, but their
-    counts are rough.
+    It is estimated by Lanczos quadrature. Outlying eigenvalues come out in the right place, but
+    their counts are rough.
+
+    Parameters
+    ----------
+    operators : matrix or operator, or a dict of them
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    products : int
+        The number of products with each random vector.
+    probes : int
+        The number of random vectors.
+
+    Returns
+    -------
+    Axes
+
+    References
+    ----------
+    Golub & Meurant (2010).
     """
     named = operators if isinstance(operators, Mapping) else {"": operators}
     rules = [_quadrature(operator, products, probes) for operator in named.values()]

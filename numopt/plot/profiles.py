@@ -15,9 +15,24 @@ def performance_profile(
 ) -> Axes:
     """Draw the share of problems that each solver solves within a factor of the cheapest.
 
-    After Dolan & Moré (2002). `costs` gives each solver one entry for each problem: a positive
-    number, with None, NaN or infinity for a failure; or a result, which costs its calls of f and
-    of the derivatives unless it failed. `most` is the largest factor shown.
+    Parameters
+    ----------
+    costs : dict of sequences
+        For each solver, one entry for each problem: a positive number, with None, NaN or infinity
+        for a failure; or a result, which costs its calls of f and of the derivatives unless it
+        failed.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    most : float, optional
+        The largest factor shown.
+
+    Returns
+    -------
+    Axes
+
+    References
+    ----------
+    Dolan & Moré (2002).
     """
     if len({len(row) for row in costs.values()}) != 1 or not len(next(iter(costs.values()))):
         raise ValueError("every solver needs one cost for each of the same problems")

@@ -33,10 +33,25 @@ _BELOW = {
 def trust_region(
     fun: Function, run: Iterable[State], iteration: int = 1, ax: Axes | None = None
 ) -> Axes:
-    """Draw one iteration of an `iterate` run, which counts from 1.
+    """Draw one iteration of a trust-region method.
 
     It shows f and the model, the region, the Cauchy and Newton points, the path of CG and the step.
     The title gives ρ, whether the step was accepted, and the next radius.
+
+    Parameters
+    ----------
+    fun : callable
+        A function of two variables.
+    run : iterable of State
+        From `iterate`.
+    iteration : int
+        It counts from 1.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+
+    Returns
+    -------
+    Axes
     """
     before, after = transition(run, iteration)
     if before.radius is None or after.step is None or after.rho is None:
@@ -66,7 +81,22 @@ def subproblem(
     methods: Sequence[str] = ("steihaug", "exact"),
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the model gᵀp + ½pᵀHp in its region, with the step of each `solve_subproblem` method."""
+    """Draw the model gᵀp + ½pᵀHp in its region, with the step that each method takes.
+
+    Parameters
+    ----------
+    H : array_like, shape (2, 2)
+    g : array_like, shape (2,)
+    radius : float
+    methods : sequence of str
+        Those of `solve_subproblem`.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+
+    Returns
+    -------
+    Axes
+    """
     H, g = np.asarray(H, float), np.asarray(g, float)
     if (H.shape, g.shape) != ((2, 2), (2,)):
         raise ValueError(f"this picture needs two variables, but H is {H.shape} and g {g.shape}")

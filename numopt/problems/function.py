@@ -141,7 +141,18 @@ class Function(ABC):
 
 
 class ScalarFunction(Function):
-    """The f of `minimize`. If it `gives_gradient`, it returns the pair (f, gradient)."""
+    """The f of `minimize`.
+
+    Parameters
+    ----------
+    fun : callable
+        A function of x alone.
+    x0 : Array, shape (n,)
+        The start, where `fun` is called at once.
+    box : Box, optional
+    gives_gradient : bool
+        Whether `fun` returns the pair (f, gradient).
+    """
 
     is_scalar = True
 

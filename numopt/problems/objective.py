@@ -162,7 +162,18 @@ class Objective(ABC):
 
 
 class Smooth(Objective):
-    """A scalar function, with the `hess` or `hessp` of the user's if there is one."""
+    """A scalar function, with the `hess` or `hessp` of the user's if there is one.
+
+    Parameters
+    ----------
+    function : Function
+    derivatives : Derivatives
+        The source of the gradient, and of second derivatives unless the user gave them.
+    hess, hessp : callable, optional
+        ``hess(x)`` and ``hessp(x, v)``.
+    noise_level : float, optional
+        The error in a value of f. By default it is estimated.
+    """
 
     def __init__(
         self,

@@ -18,7 +18,14 @@ from numopt.problems.objective import Objective
 
 
 class Rescaled:
-    """f(units ⊙ z) as a function of z."""
+    """f(units ⊙ z) as a function of z.
+
+    Parameters
+    ----------
+    objective : Objective
+    units : Array, shape (n,)
+        The size of each variable.
+    """
 
     def __init__(self, objective: Objective, units: Array) -> None:
         self._objective, self.units, box = objective, units, objective.box

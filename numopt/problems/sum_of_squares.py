@@ -40,7 +40,17 @@ DENSE_ENTRIES = 2**24  # unless it would then have more entries than these.
 
 
 class SumOfSquares(Objective):
-    """f = ½‖r(x)‖², or `loss` of r. As in SciPy, `nfev` leaves out the calls for differences."""
+    """f = ½‖r(x)‖², or `loss` of r. As in SciPy, `nfev` leaves out the calls for differences.
+
+    Parameters
+    ----------
+    function : Residuals
+    derivatives : Derivatives
+        The source of the Jacobian.
+    loss : Loss, optional
+    noise : Noise, optional
+        Samples of the error in the residuals. By default it is estimated.
+    """
 
     is_nonnegative = True
     function: Residuals

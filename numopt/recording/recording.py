@@ -58,7 +58,16 @@ class Recording:
         return self._program("value", lambda: [self._y]).plain(self._point(x))
 
     def holds(self, x: Array) -> bool:
-        """Whether f takes the recorded path at x. This costs nothing if f has no branches."""
+        """Whether f takes the recorded path at x. This costs nothing if f has no branches.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,)
+
+        Returns
+        -------
+        bool
+        """
         if not self._trace.guards:
             return True
         try:
@@ -78,29 +87,90 @@ class Recording:
     # First derivatives
 
     def grad(self, x: Array) -> Array:
-        """The gradient of a scalar f, by one reverse sweep."""
+        """The gradient of a scalar f, by one reverse sweep.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,)
+
+        Returns
+        -------
+        ndarray, shape (n,)
+        """
         return self._value_and_grad(self._point(x))[1]
 
     def value_and_grad(self, x: Array) -> tuple[Any, Array]:
-        """f(x) and its gradient, for the cost of the gradient."""
+        """f(x) and its gradient, for the cost of the gradient.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,)
+
+        Returns
+        -------
+        value : float
+        gradient : ndarray, shape (n,)
+        """
         return self._value_and_grad(self._point(x))
 
     def jvp(self, x: Array, v: Array) -> Array:
-        """Jv, of shape (m,), by one forward sweep."""
+        """The product Jv, by one forward sweep.
+
+        Parameters
+        ----------
+        x, v : array_like, shape (n,)
+
+        Returns
+        -------
+        ndarray, shape (m,)
+        """
         program = self._program("jvp", lambda: [forward(ravel(self._y), self._x, self._p)], self._p)
         return program(self._point(x), self._point(v, "v"))
 
     def vjp(self, x: Array, w: Array) -> Array:
-        """Jᵀw, by one reverse sweep."""
+        """The product Jᵀw, by one reverse sweep.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,)
+        w : array_like, shape (m,)
+
+        Returns
+        -------
+        ndarray, shape (n,)
+        """
         program = self._program("vjp", lambda: [self._gradient_of(weighted=True)], self._w)
         return program(*self._inputs(x, w))
 
     def jacobian(self, x: Array, sparse: bool = False) -> Any:
-        """J, of shape (m, n): an ndarray or, with `sparse`, a `scipy.sparse.csr_array`."""
+        """The Jacobian J.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,)
+        sparse : bool
+            Whether to return a `scipy.sparse.csr_array`.
+
+        Returns
+        -------
+        ndarray or csr_array, shape (m, n)
+        """
         return self.value_and_jacobian(x, sparse)[1]
 
     def value_and_jacobian(self, x: Array, sparse: bool = False) -> tuple[Any, Any]:
-        """f(x) and its Jacobian, for the cost of the Jacobian."""
+        """f(x) and its Jacobian, for the cost of the Jacobian.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,)
+        sparse : bool
+            Whether to return a `scipy.sparse.csr_array`.
+
+        Returns
+        -------
+        value : float or ndarray
+        jacobian : ndarray or csr_array, shape (m, n)
+        """
         if 2 * self._y.size > self.n:
             return self._jacobian([self._point(x)], sparse)
         # With few rows, it takes fewer directions to differentiate Jᵀw with respect to w.
@@ -108,20 +178,49 @@ class Recording:
         return value, transposed.T.tocsr() if sparse else transposed.T
 
     def jacobian_pattern(self) -> csr_array | None:
-        """Where J can be other than zero, or None if it is essentially dense."""
+        """Where J can be other than zero.
+
+        Returns
+        -------
+        csr_array or None
+            None if J is essentially dense.
+        """
         return _copy(self._jacobian.pattern)
 
     # Second derivatives
 
     def hessp(self, x: Array, v: Array, weights: Array = None) -> Array:
-        """The product of the Hessian with v. With `weights` w, the Hessian is that of w·f."""
+        """The product of the Hessian with v.
+
+        Parameters
+        ----------
+        x, v : array_like, shape (n,)
+        weights : array_like, shape (m,), optional
+            With weights w, the Hessian is that of w·f.
+
+        Returns
+        -------
+        ndarray, shape (n,)
+        """
         weighted = weights is not None
         inputs = [self._w] * weighted + [self._p]
         program = self._program(("hessp", weighted), lambda: [self._product(weighted)], *inputs)
         return program(*self._inputs(x, weights), self._point(v, "v"))
 
     def hessp_at(self, x: Array, weights: Array = None) -> Callable[[Array], Array]:
-        """`hessp` as a function of v alone, which repeats none of the work that x determines."""
+        """`hessp` as a function of v alone, which repeats none of the work that x determines.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,)
+        weights : array_like, shape (m,), optional
+            With weights w, the Hessian is that of w·f.
+
+        Returns
+        -------
+        callable
+            It maps v to the product.
+        """
         weighted = weights is not None
         key = ("hessp_at", weighted)
         if key not in self._programs:
@@ -131,17 +230,40 @@ class Recording:
         return lambda v: product(self._point(v, "v"))
 
     def hess(self, x: Array, sparse: bool = False, weights: Array = None) -> Any:
-        """The Hessian of f, or of w·f: an ndarray or, with `sparse`, a `scipy.sparse.csr_array`."""
+        """The Hessian.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,)
+        sparse : bool
+            Whether to return a `scipy.sparse.csr_array`.
+        weights : array_like, shape (m,), optional
+            With weights w, the Hessian is that of w·f.
+
+        Returns
+        -------
+        ndarray or csr_array, shape (n, n)
+        """
         return self._hessian(weights is not None)(self._inputs(x, weights), sparse)[1]
 
     def hessian_pattern(self) -> csr_array | None:
-        """Where the Hessian of f, or of any w·f, can be other than zero. None if it is dense."""
+        """Where the Hessian of f, or of any w·f, can be other than zero.
+
+        Returns
+        -------
+        csr_array or None
+            None if the Hessian is essentially dense.
+        """
         return _copy(self._hessian(self._y.size > 1).pattern)
 
     def hessian_cost(self) -> float:
         """An estimate of the time of one Hessian, in gradients, that depends on no clock.
 
         Where there is a `hessian_pattern`, it leaves out the filling of a dense array.
+
+        Returns
+        -------
+        float
         """
         weighted = self._y.size > 1
         gradient = cost(ancestors([self._y, self._gradient_of(weighted)]))
