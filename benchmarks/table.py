@@ -8,6 +8,7 @@ from pathlib import Path
 
 import fitting
 import growth
+import inference
 import networks
 import solvers
 import startup
@@ -21,10 +22,11 @@ GROUPS = {
     "others": solvers.others,
     "squares": fitting.squares,
     "singles": fitting.singles,
+    "inference": inference.rows,
     "batches": fitting.batches,
     "networks": networks.rows,
 }
-LIBRARIES = "NumPy", "SciPy", "Numba", "torch", "JAX", "Optimistix"
+LIBRARIES = "NumPy", "SciPy", "Numba", "torch", "JAX", "Optimistix", "lmfit", "iminuit"
 FOLDER = Path(__file__).parents[1] / "docs" / "measured"
 
 

@@ -14,9 +14,10 @@ from numopt.api.least_squares import least_squares
 from numopt.api.linear import cg
 from numopt.api.minimize import as_scipy_method, iterate, minimize
 from numopt.api.minimize_batch import minimize_batch
+from numopt.api.mle import mle
 from numopt.api.subproblem import solve_subproblem
 from numopt.comparison import Comparison, compare
-from numopt.fitting import Fit
+from numopt.fitting import Estimate, Fit
 from numopt.listing import source
 from numopt.methods import Method
 from numopt.recording import NotRecordable, Recording, record
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Bounds",
     "Comparison",
+    "Estimate",
     "Fit",
     "Method",
     "NotRecordable",
@@ -51,6 +53,7 @@ __all__ = [
     "loops",
     "minimize",
     "minimize_batch",
+    "mle",
     "models",
     "record",
     "solve_subproblem",

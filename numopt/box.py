@@ -17,6 +17,9 @@ class Box:
     def __init__(self, lower: Array, upper: Array) -> None:
         self.lower, self.upper, self._xp = lower, upper, namespace(lower)
 
+    def __reduce__(self) -> tuple[type["Box"], tuple[Array, Array]]:
+        return Box, (self.lower, self.upper)  # A namespace is a module, which does not pickle.
+
     def project(self, x: Array) -> Array:
         """The nearest point in the box."""
         return self._xp.minimum(self._xp.maximum(x, self.lower), self.upper)

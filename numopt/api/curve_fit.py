@@ -1,43 +1,50 @@
 """`curve_fit`, and `fit`, which returns the same fit with its report."""
 
 import math
-import re
-import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import OptimizeWarning
 
-from numopt.api import arguments
-from numopt.api.bounds import box_of, checked_start, ends_of_interval
-from numopt.api.fit_run import Settings, as_fit, solve, status_code
-from numopt.backend import (
-    Array,
-    Operator,
-    all_finite,
-    any_of,
-    as_matrix,
-    copy,
-    is_array,
-    like,
-    namespace,
-)
+from numopt.api import arguments, named
+from numopt.api.bounds import ends_of_interval
+from numopt.api.fit_run import Settings, as_fit, has_settled, solve, status_code
+from numopt.api.sources import derivatives_of
+from numopt.api.structure import Structure
+from numopt.backend import Array, all_finite, any_of, as_matrix, copy, like, namespace
 from numopt.box import Box
-from numopt.derivatives import checked_matrix
 from numopt.fitting import (
     Fit,
-    Observations,
     default_start,
     error_bars,
     in_units_of_data,
     observations,
     parameter_names,
 )
+from numopt.fitting.curve import Curve
+from numopt.fitting.form import is_complex
+from numopt.fitting.information import Information, inverse_information
 from numopt.fitting.observations import at_data, floats
-from numopt.options import check_range
-from numopt.problems import Residuals
+from numopt.fitting.profile import Refitted
+from numopt.options import check_range, choose
+from numopt.problems import Residuals, ScalarFunction, Smooth, SumOfSquares
+from numopt.problems.function import DOMAIN_ERRORS
+from numopt.problems.layout import Layout
 from numopt.verdict import Outcome, Status
+
+IS_POISSON = {"gaussian": False, "poisson": True}
+
+
+class Solved(NamedTuple):
+    """The end of a fit."""
+
+    x: Array
+    cov: Array
+    dof: int
+    objective: SumOfSquares
+    outcome: Outcome
+    settings: Settings
 
 
 def curve_fit(
@@ -54,6 +61,8 @@ def curve_fit(
     *,
     full_output: bool = False,
     nan_policy: str | None = None,
+    fixed: Any = (),
+    noise: str = "gaussian",
     **kwargs: Any,
 ) -> tuple[Any, ...]:
     """Fit ``f(xdata, *p)`` to `ydata` by least squares, and return p with its covariance.
@@ -63,17 +72,19 @@ def curve_fit(
     f : callable
     xdata : array_like or object
         Numbers become doubles. Any other object is passed on as it is.
-    ydata : array_like, shape (m,)
-        Masked points, here or in `xdata` or `sigma`, are left out.
-    p0 : array_like, shape (n,), optional
+    ydata : array_like
+        Real or complex, in any shape, which the model returns too. Masked points, here or in
+        `xdata` or `sigma`, are left out.
+    p0 : array_like, shape (n,), or dict, optional
         The start. Default: 1, the middle of a finite interval, or 1 inside a single bound.
-    sigma : float or array_like, shape (m,) or (m, m), optional
-        The standard deviations of `ydata`, or its covariance matrix.
+        A dict of numbers and arrays names the parameters, and `f` gets them as keywords.
+    sigma : float or array_like, optional
+        The standard deviations of `ydata`, or the (m, m) covariance matrix of its m numbers.
     absolute_sigma : bool
         Whether `sigma` is in the units of `ydata`. Otherwise the residuals set its scale.
     check_finite : bool, optional
         Whether to refuse NaN and infinity in the data; by default, unless they are omitted.
-    bounds : (lower, upper) or Bounds
+    bounds : (lower, upper), Bounds, or dict of (lower, upper) by name
         They hold for every evaluation, and equal bounds fix a parameter.
     method : {"lm", "trf", "dogbox", "gauss-newton"}, optional
     jac : callable or {"2-point", "3-point", "cs"}, optional
@@ -81,12 +92,18 @@ def curve_fit(
     full_output : bool
         Whether to return `infodict`, `mesg` and `ier` as well.
     nan_policy : {None, "raise", "omit"}
+    fixed : sequence of str
+        The parameters that stay at `p0`: names, or entries such as "centre[2]".
+    noise : {"gaussian", "poisson"}
+        With "poisson", `ydata` are counts, `f` gives their means, and the likelihood is maximised.
     **kwargs
         Those of `least_squares`, and SciPy's `maxfev`, `epsfcn`, `diag`, `col_deriv` and `factor`.
+        `noise_level` is the error of the model's own values, as from a simulation.
 
     Returns
     -------
-    popt : Array, shape (n,)
+    popt : Array, shape (n,), or dict
+        In the form of `p0`.
     pcov : Array, shape (n, n)
         Infinite for a parameter that the data do not determine, which an `OptimizeWarning` names.
 
@@ -101,17 +118,23 @@ def curve_fit(
     >>> popt.round(6), np.sqrt(np.diag(pcov)).round(4)
     (array([1.03, 1.98]), array([0.0794, 0.0424]))
     """
-    data, x0, box = _read(f, xdata, ydata, p0, sigma, check_finite, bounds, nan_policy)
-    result, J, outcome = _fit(f, data, x0, p0 is not None, absolute_sigma, box, method, jac, kwargs)
+    curve, x0, box = _read(
+        f, xdata, ydata, p0, sigma, check_finite, bounds, nan_policy, fixed, noise
+    )
+    x, cov, _, objective, outcome, _ = _fit(
+        curve, x0, p0 is not None, absolute_sigma, box, method, jac, kwargs
+    )
+    popt = curve.keywords.unflatten(x) if curve.keywords else x
     if not full_output:
-        return result.x, result.cov
-    xp, (m, n) = namespace(result.x), J.shape
-    Q, R = xp.linalg.qr(as_matrix(J, result.x))
+        return popt, cov
+    r, J = objective.function(x), objective.jacobian(x)
+    xp, (m, n) = namespace(x), J.shape
+    Q, R = xp.linalg.qr(as_matrix(J, x))
     fjac = xp.zeros((n, m), dtype=R.dtype, device=R.device)  # MINPACK's layout of R
     fjac[:, : min(m, n)] = R.T
-    info = {"nfev": result.nfev, "fvec": result.residuals, "fjac": fjac}
-    info |= {"ipvt": np.arange(n), "qtf": result.residuals @ Q}
-    return result.x, result.cov, info, result.message, status_code(outcome)
+    info = {"nfev": objective.function.calls, "fvec": r, "fjac": fjac}
+    info |= {"ipvt": np.arange(n), "qtf": r @ Q}
+    return popt, cov, info, outcome.message, status_code(outcome)
 
 
 def fit(
@@ -127,9 +150,21 @@ def fit(
     jac: Any = None,
     *,
     nan_policy: str | None = None,
+    fixed: Any = (),
+    noise: str = "gaussian",
     **kwargs: Any,
 ) -> Fit:
-    """`curve_fit`, returning a `Fit`: named parameters, error bars, a report and a band.
+    """`curve_fit`, returning a `Fit`: named parameters, error bars, intervals and a report.
+
+    Parameters
+    ----------
+    f, xdata, ydata, p0, sigma, absolute_sigma, check_finite, bounds, method, jac
+    nan_policy, fixed, noise, **kwargs
+        As in `curve_fit`.
+
+    Returns
+    -------
+    Fit
 
     Examples
     --------
@@ -139,9 +174,24 @@ def fit(
     correlation of level and slope: -0.802
     reduced chi-square: 0.009 (4 points, 2 degrees of freedom)
     """
-    data, x0, box = _read(f, xdata, ydata, p0, sigma, check_finite, bounds, nan_policy)
-    data = data._replace(x=copy(data.x) if is_array(data.x) else data.x, y=copy(data.y))
-    return _fit(f, data, x0, p0 is not None, absolute_sigma, box, method, jac, kwargs)[0]
+    curve, x0, box = _read(
+        f, xdata, ydata, p0, sigma, check_finite, bounds, nan_policy, fixed, noise
+    )
+    curve = curve._replace(data=curve.data.copied())
+    x, cov, dof, objective, outcome, settings = _fit(
+        curve, x0, p0 is not None, absolute_sigma, box, method, jac, kwargs
+    )
+    data, source, r = curve.data, objective.derivatives, objective.function(x)
+    # The fits of a profile are silent and run to the end, however this one was capped.
+    quiet = Settings(jac_sparsity=settings.jac_sparsity, diff_step=settings.diff_step)
+    quiet = quiet._replace(options={"noise_level": (settings.options or {}).get("noise_level")})
+    return Fit(
+        x, cov, objective.value(x), r.shape[0] - dof, r.shape[0], box, objective.function.calls,
+        outcome.message, source.name, source.why_not_recorded, _layout(f, curve.keywords, x),
+        None if objective.loss else partial(_refit, curve, quiet),
+        f, data, data.form.restored(r, data.used) if data.form else r,
+        absolute_sigma or curve.is_poisson, noise, curve.keywords is not None,
+    )  # fmt: skip
 
 
 def _read(
@@ -153,23 +203,44 @@ def _read(
     check_finite: bool | None,
     bounds: Any,
     nan_policy: str | None,
-) -> tuple[Observations, Array, Box | None]:
-    """The data, the start and the bounds."""
-    given = np.ones(len(parameter_names(f))) if p0 is None else p0
-    x0 = like(arguments.starting_point(given, "p0"), floats("ydata", ydata))
-    box = box_of(ends_of_interval(bounds), x0)
-    x0 = default_start(box.lower, box.upper) if p0 is None and box else x0
-    x0 = checked_start("p0", x0, box)
+    fixed: Any,
+    noise: str,
+) -> tuple[Curve, Array, Box | None]:
+    """The model with its data, the start and the bounds."""
+    given, keywords = np.ones(len(parameter_names(f))) if p0 is None else p0, None
+    if isinstance(p0, Mapping):
+        structure = Structure(p0, "p0")
+        given, keywords = structure.start, Layout(structure.leaves)
+    y = floats("ydata", ydata, may_be_complex=True)
+    x0 = like(arguments.starting_point(given, "p0"), y.real if is_complex(y) else y)
+    layout = partial(_layout, f, keywords, x0)
+    by_name = isinstance(bounds, Mapping)
+    ends = named.ends_by_name(bounds, layout()) if by_name else ends_of_interval(bounds)
+    x0, box = named.start_and_box(x0, ends, fixed, layout, default_start if p0 is None else None)
 
     def at_start(xdata: Any) -> Any:
-        return at_data(f, xdata)(x0)
+        return at_data(f, xdata, keywords)(copy(x0))
 
-    return observations(xdata, ydata, sigma, check_finite, nan_policy, at_start), x0, box
+    data = observations(xdata, ydata, sigma, check_finite, nan_policy, at_start)
+    if is_poisson := choose("noise", noise, IS_POISSON):
+        if sigma is not None:
+            raise ValueError(
+                "Poisson noise takes no sigma, since the mean of a count sets its error"
+            )
+        if is_complex(y) or any_of(data.y < 0):
+            raise ValueError(
+                "with Poisson noise, ydata must be counts, which are real and not negative; "
+                "put a background into the model rather than subtracting it"
+            )
+    return Curve(f, keywords, data, is_poisson), x0, box
+
+
+def _layout(f: Callable[..., Any], keywords: Layout | None, x: Array) -> Layout:
+    return keywords or Layout.of_numbers(parameter_names(f, x.shape[0]))
 
 
 def _fit(
-    f: Callable[..., Any],
-    data: Observations,
+    curve: Curve,
     x0: Array,
     has_start: bool,
     absolute_sigma: bool,
@@ -177,74 +248,86 @@ def _fit(
     method: str | None,
     jac: Any,
     kwargs: dict[str, Any],
-) -> tuple[Fit, Operator, Outcome]:
+) -> Solved:
     method, n = method.lower() if isinstance(method, str) else method, x0.shape[0]
-    if data.y.shape[0] < n and box is None and method in (None, "lm"):
-        raise TypeError(f"{n} parameters cannot be fitted to {data.y.shape[0]} data points")
+    m, layout = curve.data.y.shape[0], partial(_layout, curve.f, curve.keywords, x0)
+    if m < n and box is None and method in (None, "lm"):
+        raise TypeError(f"{n} parameters cannot be fitted to {m} data points")
     settings, max_calls = _settings(method, box, kwargs)
-    model = at_data(f, data.whole_x)
-    with np.errstate(all="ignore"):
-        residuals = Residuals(model, x0, box, data.whole_y, data.whiten)
-        shows_units = has_start and any_of(x0 != 1)
-        has_outliers = shows_units and settings.loss != "linear"  # They may dwarf a good start.
-        if max_calls > 2 * n + 4 and not has_outliers:
-            x0 = in_units_of_data(residuals, shows_units)
-        if x0 is not residuals.x0:
-            spent, residuals = residuals.calls, Residuals(model, x0, box, data.whole_y, data.whiten)
-            residuals.calls += spent
+    if curve.is_poisson and settings.loss != "linear":
+        raise ValueError("a robust loss cannot be combined with Poisson noise")
+    if curve.keywords:
+        structure = Structure(curve.keywords.unflatten(x0))
+        x_scale = structure.flatten(settings.x_scale, "x_scale")
+        settings = settings._replace(
+            x_scale=x_scale, callback=structure.callback(settings.callback)
+        )
+    shows_units = has_start and any_of(x0 != 1)
+    has_outliers = shows_units and settings.loss != "linear"  # They may dwarf a good start.
+    residuals = _started(curve, x0, box, shows_units, max_calls > 2 * n + 4 and not has_outliers)
     residuals.max_calls = max_calls
     if not all_finite(residuals.first):
-        raise NotFound(
+        raise named.NotFound(
             "Optimal parameters not found: the residuals are not finite at the start "
-            f"{_listed(f, x0)}. Pass a p0 where the model is finite, and check the data for NaN."
+            f"{named.with_values(layout(), residuals.x0)}. Pass a p0 where the model is "
+            f"{'positive' if curve.is_poisson else 'finite'}, and check the data for NaN."
         )
-    if callable(jac):
-        jac = _weighted_jacobian(at_data(jac, data.whole_x), data, kwargs.get("col_deriv"))
+    jac = curve.jacobian(jac, bool(kwargs.get("col_deriv"))) if callable(jac) else jac
     objective, state, outcome = solve(residuals, jac, settings)
     outcome = as_fit(outcome, objective, state.x)
     if outcome.status != Status.CONVERGED:
-        names = parameter_names(f, n)
-        cause = re.sub(r"x\[(\d+)\]", lambda match: names[int(match[1])], outcome.message)
-        raise RuntimeError(
-            f"Optimal parameters not found: {cause} It ended at {_listed(f, state.x)}."
-        )
-    with np.errstate(all="ignore"):
-        cov, dof, undetermined = error_bars(objective, state.x, absolute_sigma, outcome.level_along)
-    if undetermined:
-        _warn_of([parameter_names(f, n)[i] for i in undetermined], dof > 0 or absolute_sigma)
-    r, chi2, source = residuals(state.x), 2 * state.fun, objective.derivatives
-    result = Fit(
-        f, data, state.x, cov, r, chi2, dof, absolute_sigma, box, residuals.calls, outcome.message,
-        source.name, source.why_not_recorded,
-    )  # fmt: skip
-    return result, objective.jacobian(state.x), outcome
+        raise named.not_found(outcome.message, layout(), state.x)
+    if curve.is_poisson:
+        cov, rank, undetermined, pressed = _information(curve, objective, state.x, outcome, jac)
+        dof, cause = m - rank, named.UNDETERMINED
+        named.warn_of(named.PRESSED, pressed, layout, depth=2)
+    else:
+        with np.errstate(all="ignore"):
+            cov, dof, undetermined = error_bars(
+                objective, state.x, absolute_sigma, outcome.level_along
+            )
+        cause = named.UNDETERMINED if dof > 0 or absolute_sigma else named.NO_NOISE
+    named.warn_of(cause, undetermined, layout, depth=2)
+    return Solved(state.x, cov, dof, objective, outcome, settings)
 
 
-def _warn_of(undetermined: list[str], has_noise: bool) -> None:
-    cause = (
-        "the data do not determine" if has_noise else "no points are left to estimate the noise in"
-    )
-    warnings.warn(
-        f"Covariance of the parameters could not be estimated: {cause} {', '.join(undetermined)}.",
-        OptimizeWarning,
-        stacklevel=4,
-    )
+@np.errstate(all="ignore")
+def _started(
+    curve: Curve, x0: Array, box: Box | None, shows_units: bool, may_rescale: bool
+) -> Residuals:
+    """The residuals, from a start that suits the units of the data."""
+    differences = curve.differences(x0, box)
+    x0 = in_units_of_data(differences, shows_units, curve.keywords) if may_rescale else x0
+    if may_rescale and x0 is not differences.x0:
+        spent, differences = differences.calls, curve.differences(x0, box)
+        differences.calls += spent
+    return curve.residuals(differences)
 
 
-class NotFound(RuntimeError, ValueError):
-    """A start that is not finite. SciPy raises either class for it, depending on the method."""
+@np.errstate(all="ignore")
+def _information(
+    curve: Curve, squares: SumOfSquares, x: Array, outcome: Outcome, jac: Any
+) -> Information:
+    """From the Hessian of the Poisson likelihood, which is far from JᵀJ where counts are low."""
+    cost = ScalarFunction(curve.poisson_cost(), x, squares.box)
+    cost.scale, cost.known = squares.scale, cost.known._replace(precision=squares.precision)
+    likelihood = Smooth(cost, derivatives_of(cost, "3-point" if isinstance(jac, str) else None))
+    information = inverse_information(likelihood, cost.x0, outcome.level_along)
+    squares.function.calls += cost.calls
+    return information
 
 
-def _weighted_jacobian(
-    jac: Callable[[Array], Any], data: Observations, is_transposed: bool | None
-) -> Callable[[Array], Operator]:
-    def weighted(p: Array) -> Operator:
-        shape = data.whole_y.shape[0], p.shape[0]
-        J = checked_matrix(jac(p), shape[::-1] if is_transposed else shape, p, "jac")
-        J = J.T if is_transposed else J
-        return data.whiten.rows_of(J) if data.whiten else J
-
-    return weighted
+@np.errstate(all="ignore")
+def _refit(curve: Curve, settings: Settings, x0: Array, box: Box) -> Refitted:
+    try:
+        residuals = curve.residuals(curve.differences(x0, box))
+    except DOMAIN_ERRORS:
+        return Refitted(x0, math.inf, True)
+    first = float(residuals.first @ residuals.first) / 2
+    if not math.isfinite(first) or not any_of(box.lower < box.upper):
+        return Refitted(x0, first if math.isfinite(first) else math.inf, True)
+    _, state, outcome = solve(residuals, None, settings)
+    return Refitted(state.x, state.fun, has_settled(outcome))
 
 
 def _settings(
@@ -268,8 +351,3 @@ def _settings(
     if unknown := given.keys() - Settings._fields:
         raise TypeError(f"curve_fit got unexpected keyword arguments: {', '.join(sorted(unknown))}")
     return Settings(method or "lm", **given), max_calls
-
-
-def _listed(f: Callable[..., Any], p: Array) -> str:
-    names = parameter_names(f, p.shape[0])
-    return ", ".join(f"{name} = {float(p[i]):.6g}" for i, name in enumerate(names))

@@ -19,7 +19,7 @@ from numopt.derivatives.noise import Noise
 from numopt.driver import Help, Observer, Run
 from numopt.observers import observer_for
 from numopt.options import check_range, choose
-from numopt.problems import Residuals, SumOfSquares
+from numopt.problems import Objective, Residuals, SumOfSquares
 from numopt.problems.losses import LOSSES, Loss
 from numopt.result import Result
 from numopt.state import State
@@ -118,7 +118,7 @@ def summarise(objective: SumOfSquares, state: State) -> Result:
     )
 
 
-def as_fit(outcome: Outcome, objective: SumOfSquares, x: Array) -> Outcome:
+def as_fit(outcome: Outcome, objective: Objective, x: Array) -> Outcome:
     """A curve fit that has run out onto a plateau returns, with that parameter undetermined.
 
     One that started there has learnt nothing, and still fails.
@@ -129,6 +129,11 @@ def as_fit(outcome: Outcome, objective: SumOfSquares, x: Array) -> Outcome:
     direction, path = outcome.level_along / sizes, (x - objective.x0) / sizes
     has_moved = abs(dot(direction, path)) > 0.01 * norm(direction)
     return settled(outcome.level_along) if has_moved else outcome
+
+
+def has_settled(outcome: Outcome) -> bool:
+    """Whether the cost has stopped falling, even if a parameter is left undetermined."""
+    return outcome.status == Status.CONVERGED or outcome.level_along is not None
 
 
 def status_code(outcome: Outcome) -> int:

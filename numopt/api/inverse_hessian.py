@@ -25,6 +25,7 @@ from numopt.backend import (
     on_face,
     symmetric_part,
 )
+from numopt.fitting.covariance import Deferred
 from numopt.models import Model
 from numopt.problems import Objective
 from numopt.verdict import limits
@@ -125,7 +126,7 @@ class InverseOperator(LinearOperator):
 class InverseArray(NDArrayOperatorsMixin):
     """Acts as the array that SciPy's BFGS gives, which it forms for any use but a product."""
 
-    def __init__(self, inverse: Inverse) -> None:
+    def __init__(self, inverse: Inverse | Deferred) -> None:
         self._inverse, self.shape = inverse, 2 * inverse.x.shape
 
     def todense(self) -> Array:

@@ -9,10 +9,12 @@ from scipy.optimize import OptimizeResult
 from numopt.api import arguments
 from numopt.api.bounds import box_of, checked_start, ends_of_interval
 from numopt.api.fit_run import Settings, optimality, solve, status_code, summarise
+from numopt.api.inverse_hessian import InverseArray
 from numopt.api.outcomes import carrying_result
 from numopt.api.structure import Structure
 from numopt.backend import all_finite, is_sparse, namespace
 from numopt.backend.operators import MAX_DENSE_ENTRIES
+from numopt.fitting.covariance import Deferred
 from numopt.observers import Recorder
 from numopt.problems import Residuals
 from numopt.verdict import Status
@@ -90,7 +92,8 @@ def least_squares(
         `x`, `cost`, `fun`, `jac`, `grad`, `optimality`, `active_mask`, `nit`, `nfev`, `njev`,
         `success`, `message` and `status`: 1 converged, 2 `ftol`, 3 `xtol`, 0 out of evaluations,
         -1 stalled or not finite, -2 stopped by the callback. `derivatives`, `why_not_recorded`
-        and `nfail` are as for `minimize`.
+        and `nfail` are as for `minimize`. `cov` is the covariance of `x`, (JᵀJ)⁻¹ times
+        2·cost / (m - rank J), and is computed when it is first used.
 
     Examples
     --------
@@ -128,6 +131,8 @@ def least_squares(
     state = state._replace(jac=objective.gradient(x))  # A cap may have struck before the first.
     at_lower, at_upper = (x <= box.lower, x >= box.upper) if box else (x < x, x < x)
     J = objective.reweighted(x, objective.jacobian(x))
+    is_minimum, error = outcome.status == Status.CONVERGED, objective.derivatives.rough_error
+    covariance = Deferred(J, x, state.fun, box, error, is_minimum)
     # A recording may have found J to be sparse, but the caller expects an array if one fits.
     if (
         is_sparse(J)
@@ -139,11 +144,12 @@ def least_squares(
     result = summarise(objective, state)
     result.update(
         jac=J,
+        cov=InverseArray(covariance),
         grad=state.jac,
         optimality=optimality(state, box),
         active_mask=xp.where(at_lower, -1, xp.astype(at_upper, xp.int64)),
         njev=objective.derivatives.counts.jacobians,
-        success=outcome.status == Status.CONVERGED,
+        success=is_minimum,
         status=status_code(outcome),
         message=outcome.message,
         **recorder.fields(),

@@ -2,28 +2,19 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from numopt.api import arguments
 from numopt.backend import Array, as_array, is_array, is_numpy, namespace, to_numpy
 from numopt.observers import takes_result
-
-Path = tuple[Any, ...]  # the keys that lead to an entry of a nested dict
+from numopt.problems.layout import Layout, Leaf, Path, listed
 
 _VECTORS = "x", "grad", "active_mask"  # the fields of a result that are shaped like x
 
 
-class Leaf(NamedTuple):
-    """One number or array of the dict, and its place in the vector."""
-
-    path: Path
-    shape: tuple[int, ...]
-    place: slice
-
-
-class Structure:
+class Structure(Layout):
     """The layout of a dict, which may be nested, in a vector.
 
     Parameters
@@ -40,7 +31,7 @@ class Structure:
     """
 
     def __init__(self, start: Mapping[Any, Any], name: str = "x0") -> None:
-        self.leaves: list[Leaf] = []
+        super().__init__([])
         parts, size = [], 0
         for path, value in _entries(start):
             value = as_array(value)
@@ -52,16 +43,6 @@ class Structure:
             raise ValueError(f"{name} must hold at least one parameter")
         self._prototype = next((part for part in parts if not is_numpy(part)), parts[0])
         self.start = self._joined(parts)
-
-    def unflatten(self, x: Array) -> dict[Any, Any]:
-        """The dict whose numbers are those of a vector."""
-        tree: dict[Any, Any] = {}
-        for (*parents, key), shape, place in self.leaves:
-            branch = tree
-            for parent in parents:
-                branch = branch.setdefault(parent, {})
-            branch[key] = x[place].reshape(shape) if shape else x[place.start]
-        return tree
 
     def flatten(self, tree: Any, source: str) -> Array:
         """The vector of a dict that `source` returned. Anything else is flat already."""
@@ -97,7 +78,7 @@ class Structure:
         """The leaves at or below a path, of which there must be some."""
         leaves = [leaf for leaf in self.leaves if leaf.path[: len(path)] == path]
         if not leaves:
-            known = ", ".join(".".join(map(str, leaf.path)) for leaf in self.leaves)
+            known = listed([leaf.name for leaf in self.leaves])
             raise ValueError(f"{_label(source, path)} names no parameter; they are {known}")
         return leaves
 

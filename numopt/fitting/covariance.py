@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from numopt.backend import (
     Array,
     Operator,
@@ -11,11 +13,15 @@ from numopt.backend import (
     as_matrix,
     check_dense_fits,
     column_norms,
+    copy,
     diagonal,
     dot,
+    eigh,
     epsilon,
     factorize,
+    identity,
     invert_factorized,
+    is_sparse,
     is_well_conditioned,
     max_abs,
     namespace,
@@ -23,9 +29,11 @@ from numopt.backend import (
     scale_columns,
     svd,
 )
+from numopt.box import Box
 from numopt.problems import SumOfSquares
 
 MOST_INFLATION = 1e5  # of variances by correlation, beyond which forward differences are too rough
+MOST_DENSIFIED = 2**20  # entries of a sparse J, beyond which only JᵀJ is made dense
 LEAST_PIVOT = 1e-7  # down to this, inverting JᵀJ keeps nine digits
 
 
@@ -51,19 +59,29 @@ def covariance(J: Operator, x: Array, fixed: Array, error: float) -> Covariance:
     takes part in a null vector of J gets an infinite one, and the others keep their own.
     """
     xp, (m, n) = namespace(x), J.shape
-    check_dense_fits(max(m, n), n, "least_squares fits without a covariance matrix")
-    J, held = as_matrix(J, x), 0 if fixed is None else int(xp.count_nonzero(fixed))
+    is_large = is_sparse(J) and m * n > MOST_DENSIFIED
+    check_dense_fits(n if is_large else max(m, n), n, "least_squares fits without a covariance")
+    J, held = (
+        J if is_large else as_matrix(J, x),
+        0 if fixed is None else int(xp.count_nonzero(fixed)),
+    )
     free = xp.astype(~fixed, x.dtype) if held else 1.0
-    J = J * free if held else J
-    inverse, is_accurate = inverse_on_face(J.T @ J, free if held else None, error)
+    J = scale_columns(J, free) if held else J
+    B = as_matrix(J.T @ J, x) if is_large else J.T @ J
+    inverse, is_accurate = inverse_on_face(B, free if held else None, error)
     if is_accurate:
         return Covariance(inverse, n - held, [])
 
     norms = column_norms(J, x)
     norms = xp.where(norms > 0, norms, 1.0)  # with unit columns, the rank does not depend on units
-    padding = xp.zeros((max(n - m, 0), n), dtype=x.dtype, device=x.device)
-    _, sigma, right = svd(xp.concat([J / norms, padding]))
-    noise = max(error, 4 * epsilon(x) * max(m, n) ** 0.5 * float(sigma[0]))
+    if is_large:  # JᵀJ keeps only half of the digits of the small singular values.
+        squares, vectors = eigh(B / norms / norms[:, None])
+        sigma, right = xp.maximum(squares[::-1], 0.0) ** 0.5, vectors.T[::-1]
+        noise = max(error, 30 * epsilon(x) ** 0.5 * float(sigma[0]))
+    else:
+        padding = xp.zeros((max(n - m, 0), n), dtype=x.dtype, device=x.device)
+        _, sigma, right = svd(xp.concat([J / norms, padding]))
+        noise = max(error, 4 * epsilon(x) * max(m, n) ** 0.5 * float(sigma[0]))
     rank = int(xp.count_nonzero(sigma > noise))
     known, null = (
         right[:rank, :] / sigma[:rank][:, None],
@@ -105,18 +123,57 @@ def error_bars(
             objective.accurate_jacobian(x), source.error
         )
     if level_along is not None:
-        shares = abs(level_along) / objective.scale.local(x)
-        lost = (shares > max_abs(shares) / 100) | xp.isinf(diagonal(matrix))
+        lost = takes_part(level_along / objective.scale.local(x)) | xp.isinf(diagonal(matrix))
         matrix = xp.where(lost | lost[:, None], math.inf, matrix)
         undetermined = [i for i in range(x.shape[0]) if lost[i]]
     dof = objective.function(x).shape[0] - rank
     if absolute_sigma:
         return matrix, dof, undetermined
+    if dof <= 0:
+        undetermined = [i for i in range(x.shape[0]) if fixed is None or not fixed[i]]
+    return in_units_of_noise(matrix, objective.value(x), dof), dof, undetermined
+
+
+def takes_part(direction: Array) -> Array:
+    """Which parameters move noticeably along a direction, given relative to their sizes."""
+    return abs(direction) > max_abs(direction) / 100
+
+
+def in_units_of_noise(matrix: Array, cost: float, dof: int) -> Array:
+    """(JᵀJ)⁻¹ times the variance that the residuals show."""
+    xp = namespace(matrix)
     if dof <= 0:  # nothing shows how noisy the data are
-        is_free = xp.ones_like(x, dtype=xp.bool) if fixed is None else ~fixed
-        unknown = xp.where(is_free & is_free[:, None], math.inf, xp.zeros_like(matrix))
-        return unknown, dof, [i for i in range(x.shape[0]) if is_free[i]]
-    variance = 2 * objective.value(x) / dof
-    if undetermined and not variance:  # ∞·0 would be NaN
-        return xp.where(xp.isinf(matrix), matrix, 0.0), dof, undetermined
-    return matrix * variance, dof, undetermined
+        is_free = diagonal(matrix) != 0
+        return xp.where(is_free & is_free[:, None], math.inf, xp.zeros_like(matrix))
+    if not cost:  # ∞·0 would be NaN
+        return xp.where(xp.isinf(matrix), matrix, 0.0)
+    return matrix * (2 * cost / dof)
+
+
+class Deferred:
+    """The covariance of `least_squares`, which is computed from J when it is first used."""
+
+    def __init__(
+        self, J: Operator, x: Array, cost: float, box: Box | None, error: float, is_minimum: bool
+    ) -> None:
+        self.x, self._J, self._cost, self._error = copy(x), J, cost, error
+        self._fixed, self._is_minimum = box.lower == box.upper if box else None, is_minimum
+        self._matrix: Array = None
+
+    def matrix(self) -> Array:
+        """The whole matrix."""
+        if self._matrix is None:
+            with np.errstate(all="ignore"):
+                self._matrix = self._formed()
+        return self._matrix
+
+    def solve(self, v: Array) -> Array:
+        """Its product with v."""
+        return self.matrix() @ v
+
+    def _formed(self) -> Array:
+        if not self._is_minimum:
+            return identity(self.x) + math.inf
+        # No better J can be had now, so what lies near its error counts as not determined.
+        matrix, rank, _ = covariance(self._J, self.x, self._fixed, 10 * self._error)
+        return in_units_of_noise(matrix, self._cost, self._J.shape[0] - rank)

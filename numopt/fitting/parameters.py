@@ -8,7 +8,9 @@ from typing import Any
 from numopt.backend import Array, all_finite, copy, dot, namespace, norm
 from numopt.box import inside
 from numopt.derivatives import stencils
+from numopt.derivatives.recorded import DENSE_COLUMNS
 from numopt.problems import Residuals
+from numopt.problems.layout import Layout
 
 
 def parameter_names(f: Callable[..., Any], n: int | None = None) -> list[str]:
@@ -34,12 +36,15 @@ def default_start(lower: Array, upper: Array) -> Array:
     return xp.where(has_upper, xp.where(has_lower, (lower + upper) / 2, upper - 1), lower + 1)
 
 
-def in_units_of_data(residuals: Residuals, shows_units: bool) -> Array:
+def in_units_of_data(
+    residuals: Residuals, shows_units: bool, arrays: Layout | None = None
+) -> Array:
     """The start, with the parameters that carry the units of y scaled to suit the data.
 
     If multiplying each pᵢ by α^uᵢ multiplies the model by α, then Σ uᵢpᵢ·∂model/∂pᵢ is the model
     itself (Euler's theorem). So the exponents u solve a linear system. A start that the user chose
-    `shows_units`, and is allowed to be further off.
+    `shows_units`, and is allowed to be further off. In a large fit, the entries of each of the
+    `arrays` share one exponent, so that the cost does not grow with their number.
     """
     x0, box, r, precision = residuals.x0, residuals.box, residuals.first, residuals.known.precision
     y = residuals.whiten(copy(residuals.data)) if residuals.whiten else residuals.data
@@ -50,12 +55,12 @@ def in_units_of_data(residuals: Residuals, shows_units: bool) -> Array:
     xp, values, scaled = namespace(x0), model.first, x0
     ratio = norm(y) / (norm(values) or math.inf)
     if 0 < ratio < math.inf:
-        steps = precision**0.5 * model.scale.start
-        terms = stencils.forward(model.sample, x0, values, steps, box).T * x0
+        terms, owners = _euler_terms(model, arrays if x0.shape[0] > DENSE_COLUMNS else None)
         if all_finite(terms):
             exponents = (
                 xp.round(2 * (xp.linalg.pinv(terms, rtol=100 * precision**0.5) @ values)) / 2
             )
+            exponents = xp.take(exponents, owners)
             signs = xp.where(
                 abs(exponents) == 1, math.copysign(1, dot(values, y)), xp.ones_like(x0)
             )
@@ -63,3 +68,14 @@ def in_units_of_data(residuals: Residuals, shows_units: bool) -> Array:
             scaled = scaled if 0.5 < norm(model(scaled)) / norm(y) < 2 else x0
     residuals.calls += model.calls
     return scaled
+
+
+def _euler_terms(model: Residuals, arrays: Layout | None) -> tuple[Array, Array]:
+    """pᵢ·∂model/∂pᵢ as columns, summed over each array; and the column of each parameter."""
+    x0, xp, ratio = model.x0, namespace(model.x0), model.known.precision**0.5
+    if arrays is None:
+        rows = stencils.forward(model.sample, x0, model.first, ratio * model.scale.start, model.box)
+        return rows.T * x0, xp.arange(x0.shape[0], device=x0.device)
+    owners = xp.asarray([k for k, leaf in enumerate(arrays.leaves) for _ in leaf.names])
+    shrunk = xp.where(owners == xp.arange(len(arrays.leaves))[:, None], (1 - ratio) * x0, x0)
+    return (model.first - model.sample(inside(model.box, shrunk))).T / ratio, owners

@@ -1,8 +1,9 @@
 """Counts: the Poisson likelihood as a sum of squares."""
 
 import numpy as np
+from scipy import special
 
-from numopt.backend import Array
+from numopt.backend import Array, to_numpy
 
 NEAR = 0.05  # Within this relative distance of a count, the logarithm would cancel.
 
@@ -30,9 +31,7 @@ def deviance_residuals(model_values: Array, counts: Array) -> Array:
     array([ 2. ,  0. , -0.1])
     """
     excess, total = model_values - counts, model_values + counts
-    is_counted, is_near = counts > 0, abs(excess) < NEAR * total
-    ratio = np.where(is_counted, model_values, 1.0) / np.where(is_counted, counts, 1.0)
-    deviance = 2 * (excess - counts * np.log(ratio))
+    is_near = abs(excess) < NEAR * total
 
     # With v = (μ - y)/(μ + y), log(μ/y) = 2(v + v³/3 + v⁵/5 + …), and (μ - y)² factors out of D.
     total = np.where(is_near, total, 1.0)
@@ -42,4 +41,24 @@ def deviance_residuals(model_values: Array, counts: Array) -> Array:
     quotient = 2 * (1 - (v - w) * series) / total
 
     factor = np.where(is_near, excess, np.where(excess < 0, -1.0, 1.0))
-    return factor * np.sqrt(np.where(is_near, quotient, deviance))
+    return factor * np.sqrt(np.where(is_near, quotient, deviance(model_values, counts)))
+
+
+def deviance(model_values: Array, counts: Array) -> Array:
+    """D for each count. Unlike its root, it is smooth where the count and its mean are zero."""
+    is_counted = counts > 0
+    ratio = np.where(is_counted, model_values, 1.0) / np.where(is_counted, counts, 1.0)
+    return 2 * (model_values - counts - counts * np.log(ratio))
+
+
+def residual_slopes(model_values: Array, counts: Array) -> Array:
+    """The derivative of each deviance residual r in its mean, since r·r′ = 1 - y/μ."""
+    r = deviance_residuals(model_values, counts)
+    slopes = np.where(r == 0, model_values**-0.5, (model_values - counts) / (model_values * r))
+    return np.where(model_values > 0, slopes, 0.0)
+
+
+def saturated_log_likelihood(counts: Array) -> float:
+    """The log-likelihood of a model that meets every count, from which the deviance is measured."""
+    y = to_numpy(counts)
+    return float(np.sum(special.xlogy(y, y) - y - special.gammaln(y + 1)))

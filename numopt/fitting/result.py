@@ -1,134 +1,99 @@
-"""A finished fit, and its report."""
+"""A finished fit of a curve."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from itertools import combinations
 from typing import Any
 
-import numpy as np
-from scipy import special
-
-from numopt.backend import Array, diagonal, like, namespace
-from numopt.box import Box
-from numopt.derivatives import stencils
+from numopt.backend import Array, as_array, copy, diagonal, is_array, like, namespace
+from numopt.fitting.estimate import Estimate
+from numopt.fitting.form import is_complex
 from numopt.fitting.observations import Observations, at_data, predictors
-from numopt.fitting.parameters import parameter_names
-
-SHOWN_CORRELATION = 0.1  # the report leaves out weaker ones
+from numopt.fitting.poisson import saturated_log_likelihood
+from numopt.fitting.tables import is_labelled
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Fit:
-    """What `numopt.fit` returns. Print it for the report."""
+class Fit(Estimate):
+    """What `numopt.fit` returns: an `Estimate` with its curve. Print it for the report."""
 
     model: Callable[..., Any]
     data: Observations  #: `x`, `y` and `sigma` of the points that were fitted
-    x: Array  #: the parameters
-    cov: Array  #: their covariance
-    residuals: Array  #: (model - data) / sigma
-    chi2: float  #: the sum of their squares; under a robust loss, twice the cost
-    dof: int  #: points, less the combinations of parameters that they determine
+    residuals: Array  #: (model - data) / sigma, or for counts the deviance residuals
     absolute_sigma: bool
-    box: Box | None
-    nfev: int  #: calls of the model
-    message: str
-    derivatives: str  #: where the Jacobian came from: "given", "recorded" or "differences"
-    why_not_recorded: str | None  #: with "differences", what in the model prevented a recording
+    noise: str  #: "gaussian" or "poisson"
+    _takes_keywords: bool
 
     @property
-    def names(self) -> list[str]:
-        """The names of the parameters, from the model's signature."""
-        return parameter_names(self.model, self.x.shape[0])
+    def chi2(self) -> float:
+        """The sum of the squared residuals; under a robust loss, twice the cost."""
+        return 2 * self.cost
 
     @property
-    def stderr(self) -> Array:
-        """The standard errors."""
-        return diagonal(self.cov) ** 0.5
-
-    @property
-    def correlation(self) -> Array:
-        """The correlation matrix; NaN for a parameter that is fixed or not determined."""
-        xp, errors = namespace(self.x), self.stderr
-        errors = xp.where((errors > 0) & (errors < math.inf), errors, math.nan)
-        return self.cov / errors / errors[:, None]
+    def dof(self) -> int:
+        """The points, less the combinations of parameters that they determine."""
+        return int(self.data.y.shape[0]) - self.rank
 
     @property
     def reduced_chi2(self) -> float:
         """χ² per degree of freedom: near 1 if the model is right and `sigma` is too."""
         return self.chi2 / self.dof if self.dof > 0 else math.nan
 
+    @property
+    def log_likelihood(self) -> float:
+        """Its greatest value, with every constant. It is NaN under a robust loss."""
+        if self._refit is None:
+            return math.nan
+        if self.noise == "poisson":
+            return saturated_log_likelihood(self.data.y) - self.cost
+        W, m, xp = self.data.whitener, self.data.y.shape[0], namespace(self.x)
+        weights = (
+            0.0 if W is None else float(xp.sum(xp.log(abs(diagonal(W) if W.ndim == 2 else W))))
+        )
+        if self.absolute_sigma:
+            return weights - m / 2 * math.log(2 * math.pi) - self.cost
+        if not self.chi2:
+            return math.inf
+        return weights - m / 2 * (math.log(2 * math.pi * self.chi2 / m) + 1)
+
     def predict(self, xdata: Any) -> Array:
         """The fitted model at `xdata`."""
-        return self._model_at(predictors(xdata), self.x)
+        return self._model_at(xdata)(self.x)
 
     def band(self, xdata: Any, level: float = 0.95) -> tuple[Array, Array]:
         """The lower and upper confidence limits of the fitted curve, point by point.
 
         The model is linearised in its parameters. The limits are infinite if an error bar is.
+        Those of a complex curve hold for its real and its imaginary part.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, not {level!r}")
-        xp, xdata, errors = namespace(self.x), predictors(xdata), self.stderr
-        centre = self._model_at(xdata, self.x)
-        if not xp.all(errors < math.inf):
-            return centre - math.inf, centre + math.inf
+        xp, model, width = namespace(self.x), self._model_at(xdata), self._threshold(level) ** 0.5
+        centre = model(self.x)
 
-        sample = stencils.one_by_one(partial(self._model_at, xdata))
-        # A step far below the error that a parameter would have if the others were known.
-        steps = xp.maximum(1e-2 * self._conditional_errors(), 1e-12 * abs(self.x) + 1e-150)
-        moves = stencils.two_moves(self.x, steps, self.box)
-        rows = stencils.central(sample, self.x, centre, moves).slope
-        spread = xp.maximum(xp.sum(rows * (self.cov @ rows), axis=0), 0.0) ** 0.5
-        tail = (1 + level) / 2
-        width = special.ndtri(tail) if self.absolute_sigma else special.stdtrit(self.dof, tail)
-        return centre - float(width) * spread, centre + float(width) * spread
+        def spread(part: Callable[[Array], Array]) -> Array:
+            if not xp.all(self.stderr < math.inf):
+                return xp.full_like(part(centre), math.inf)
+            return width * self._propagated(lambda p: part(model(p)), part(centre), 1e-2)
 
-    def report(self) -> str:
-        """The parameters with their standard errors, their correlations, and the reduced χ²."""
-        names, errors, correlation = self.names, self.stderr, self.correlation
-        width, n = max(map(len, names)), len(names)
-        lines = [
-            f"{name:<{width}} = {self._estimate(i, float(errors[i]))}"
-            for i, name in enumerate(names)
-        ]
-        pairs = [(float(correlation[i, j]), i, j) for i, j in combinations(range(n), 2)]
-        shown = [pair for pair in pairs if abs(pair[0]) >= SHOWN_CORRELATION]
-        lines += [
-            f"correlation of {names[i]} and {names[j]}: {value:+.3f}"
-            for value, i, j in sorted(shown, key=lambda pair: -abs(pair[0]))
-        ]
-        points = f"{self.residuals.shape[0]} points, {self.dof} degrees of freedom"
-        return "\n".join([*lines, f"reduced chi-square: {self.reduced_chi2:.4g} ({points})"])
+        if is_complex(centre):
+            reach = xp.astype(spread(xp.real), centre.dtype)
+            reach.imag = spread(xp.imag)
+        else:
+            reach = spread(lambda values: values)
+        return centre - reach, centre + reach
 
-    __repr__ = report
+    def _summary(self) -> str:
+        name = "deviance" if self.noise == "poisson" else "chi-square"
+        points = f"{self.nobs} points, {self.dof} degrees of freedom"
+        return f"reduced {name}: {self.reduced_chi2:.4g} ({points})"
 
-    def _estimate(self, i: int, error: float) -> str:
-        value, box = float(self.x[i]), self.box
-        if box and box.lower[i] == box.upper[i]:
-            return f"{value:.10g} (fixed)"
-        note = (
-            " (at a bound)" if box and value in (float(box.lower[i]), float(box.upper[i])) else ""
-        )
-        if not 0 < error < math.inf:
-            return f"{value:.10g} ± {error:g}{note}{' (not determined)' if error else ''}"
-        # The value goes down to the second digit of its error.
-        digits = math.floor(math.log10(abs(value) or error)) - math.floor(math.log10(error)) + 2
-        return f"{_rounded(value, min(max(digits, 1), 15))} ± {_rounded(error, 2)}{note}"
+    @property
+    def _noise(self) -> tuple[float, float]:
+        return (1.0, math.inf) if self.absolute_sigma else (self.reduced_chi2, self.dof)
 
-    def _conditional_errors(self) -> Array:
-        xp = namespace(self.x)
-        correlation = xp.where(xp.isnan(self.correlation), 0.0, self.correlation)
-        precisions = diagonal(xp.linalg.pinv(correlation))
-        return self.stderr / xp.maximum(precisions, 1.0) ** 0.5
-
-    def _model_at(self, xdata: Any, p: Array) -> Array:
-        values = like(at_data(self.model, xdata)(p), p)
-        return namespace(p).reshape(values, (-1,))
-
-
-def _rounded(value: float, digits: int) -> str:
-    if value == 0 or 1e-4 <= abs(value) < 1e6:
-        return np.format_float_positional(value, digits, False, False, "k").rstrip(".")
-    return f"{value:.{digits - 1}e}"
+    def _model_at(self, xdata: Any) -> Callable[[Array], Array]:
+        xdata, form = predictors(xdata), self.data.form
+        xdata = xdata.to_numpy() if is_labelled(xdata) and is_array(self.data.x) else xdata
+        model = at_data(self.model, xdata, self._layout if self._takes_keywords else None)
+        if form is None:
+            return lambda p: namespace(p).reshape(like(model(copy(p)), p), (-1,))
+        return lambda p: as_array(form.aligned(model(copy(p)))) + (0j if form.is_complex else 0.0)

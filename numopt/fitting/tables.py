@@ -1,4 +1,4 @@
-"""A pandas table as `xdata`. It reaches the model as it is, since its columns may be anything."""
+"""Objects of pandas and xarray as `xdata`."""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +13,31 @@ def is_table(xdata: Any) -> bool:
     return hasattr(xdata, "iloc") and xdata.ndim == 2
 
 
+def is_labelled(xdata: Any) -> bool:
+    """Whether `xdata` is a Series or a DataArray."""
+    if hasattr(xdata, "iloc"):
+        return bool(xdata.ndim == 1)
+    return hasattr(xdata, "isel") and hasattr(xdata, "dtype")
+
+
+def read_labelled(xdata: Any, model: Callable[[Any], Any]) -> Any:
+    """The labelled array, or its numbers if the model is written for NumPy's broadcasting.
+
+    A recording cannot follow xarray, so a DataArray stays only if its labels matter to the model.
+    """
+    labelled = _values(model, xdata.copy())
+    if xdata.dtype.kind not in "fc" or (labelled is not None and hasattr(xdata, "iloc")):
+        return xdata
+    numbers = xdata.to_numpy()
+    plain = _values(model, numbers)
+    return numbers if plain is not None and (labelled is None or _agree(plain, labelled)) else xdata
+
+
 def read_table(table: Any, model: Callable[[Any], Any]) -> tuple[Any, Array]:
-    """The table for the model, and those of its columns whose NaNs matter, as rows of numbers."""
+    """The table for the model, and those of its columns whose NaNs matter, as rows of numbers.
+
+    The table stays a table, since its columns may be anything.
+    """
     numeric = table.select_dtypes("number", exclude=["complex", "timedelta"])
     narrow = [name for name, dtype in numeric.dtypes.items() if dtype != np.float64]
     if narrow:
@@ -51,4 +74,6 @@ def _values(model: Callable[[Any], Any], table: Any) -> Array:
 
 
 def _agree(a: Array, b: Array) -> bool:
-    return a is not None and b is not None and np.allclose(a, b, 1e-12, 0, equal_nan=True)
+    if a is None or b is None or a.shape != b.shape:
+        return False
+    return np.allclose(a, b, 1e-12, 0, equal_nan=True)

@@ -9,6 +9,7 @@ from numopt.plot.basins import basins
 from numopt.plot.contours import contours, paths
 from numopt.plot.fitting import fit
 from numopt.plot.histories import convergence, damping, order, radius
+from numopt.plot.likelihood import confidence_region, profile
 from numopt.plot.line import line_search
 from numopt.plot.networks import filters, learning_curves, spectrum
 from numopt.plot.profiles import performance_profile
@@ -17,6 +18,7 @@ from numopt.plot.region import subproblem, trust_region
 __all__ = [
     "animate",
     "basins",
+    "confidence_region",
     "contours",
     "convergence",
     "damping",
@@ -27,6 +29,7 @@ __all__ = [
     "order",
     "paths",
     "performance_profile",
+    "profile",
     "radius",
     "spectrum",
     "subproblem",

@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from numopt.backend import like, to_numpy
 from numopt.fitting import Fit
+from numopt.fitting.tables import is_labelled
 from numopt.plot.canvas import axes
 
 _POINTS = 400
@@ -16,6 +17,8 @@ def fit(result: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
     `result` comes from `numopt.fit`, on one predictor.
     """
     data = result.data
+    if data.form:
+        raise ValueError("plot.fit needs one real curve; draw others from result.predict")
     x, y = to_numpy(data.x), to_numpy(data.y)
     if x.shape != y.shape:
         raise ValueError(f"plot.fit needs one predictor, but xdata has shape {x.shape}")
@@ -30,7 +33,7 @@ def fit(result: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
     if x.min() > 0 and np.median(x) < x.max() / 30:  # the points are spread over decades
         grid = np.geomspace(x.min(), x.max(), _POINTS)
         ax.set_xscale("log")
-    at = type(data.x)(grid) if hasattr(data.x, "iloc") else like(grid, data.y)
+    at = type(data.x)(grid) if is_labelled(data.x) else like(grid, data.y)
     curve = to_numpy(result.predict(at))
     lower, upper = (to_numpy(limit) + 0 * grid for limit in result.band(at, level))
     errors = None if data.sigma is None else to_numpy(data.sigma)
@@ -45,5 +48,6 @@ def fit(result: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
 
     below.axhline(0, color=line.get_color(), linewidth=1)
     below.plot(x, -to_numpy(result.residuals), "o", color="0.3", markersize=3)
-    below.set(xlabel="x", ylabel="data - fit" if errors is None else "(data - fit) / σ")
+    label = "data - fit" if errors is None else "(data - fit) / σ"
+    below.set(xlabel="x", ylabel="deviance residual" if result.noise == "poisson" else label)
     return ax
