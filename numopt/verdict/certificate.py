@@ -14,6 +14,7 @@ from numopt.backend import (
     any_of,
     dot,
     every,
+    max_abs,
     namespace,
     negated,
     total,
@@ -174,5 +175,4 @@ def _magnitudes(
 
 
 def _largest(v: Array) -> Scalar:
-    largest = namespace(v).max(abs(v), axis=0)
-    return float(largest) if v.ndim == 1 else largest
+    return max_abs(v) if v.ndim == 1 else namespace(v).max(abs(v), axis=0)

@@ -104,8 +104,12 @@ class Surroundings:
         return math.inf > abs(values[0] - self._f) > limits.FAR_MARGIN * noise_in_table(values)
 
     def _margin_at(self, distance: float) -> float:
-        """A long move must gain more, or x would wander along a level direction for a trifle."""
-        return self.margin if distance < NEAR else max(self.margin, self._far_margin)
+        """A long move must gain more, or x would wander along a level direction for a trifle.
+
+        Far out, the terms that cancel in f have grown with x, and so has their rounding error.
+        """
+        rounding = limits.MARGIN * self._objective.precision * distance * abs(self._f)
+        return self.margin if distance < NEAR else max(self.margin, self._far_margin, rounding)
 
     def _at(self, step: Array) -> Point:
         x = inside(self._objective.box, self._x + step)
