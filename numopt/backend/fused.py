@@ -1,7 +1,6 @@
 """GPU kernels written in Python: a body computes one element, and a thread runs each.
 
-A body is plain Python on flat arrays, in the subset that `cupyx.jit` compiles. On NumPy arrays it
-runs in a loop, which is far too slow for use, and lets tests check it without a GPU.
+A body is plain Python on flat arrays, in the subset that `cupyx.jit` compiles.
 """
 
 import math
@@ -13,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from numopt.backend.arrays import Array, is_numpy, namespace
+from numopt.backend.arrays import Array, namespace
 
 Body = Callable[[Any, Array, Array, Array, Array], None]  # of an index and four arrays
 
@@ -39,10 +38,7 @@ def launch(body: Body, count: int, *arrays: Array) -> None:
     """
     flat = [a if isinstance(a, np.generic) else namespace(a).reshape(a, (-1,)) for a in arrays]
     flat += [flat[-1]] * (4 - len(flat))
-    if is_numpy(flat[-1]):
-        for i in range(count):
-            body(i, *flat)
-    elif count:
+    if count:
         kernel_of(body)((math.ceil(count / THREADS),), (THREADS,), (np.int64(count), *flat))
 
 
