@@ -57,6 +57,7 @@ def prepare(
     box, n = box_of(ends_of_pairs(bounds), x), x.shape[0]
     args = arguments.as_tuple(args)
     strategy, hess = (hess, None) if hasattr(hess, "get_matrix") else (None, hess)
+    asks_for_differences = isinstance(hess, str)
     hess, hessp = arguments.derivative("hess", hess), arguments.derivative("hessp", hessp)
 
     if method is None:
@@ -89,7 +90,7 @@ def prepare(
             "2-point" if row.needs == "values" and jac is not True else arguments.bound(jac, args),
             is_central,
             conventions.difference_steps(options),
-            records_second=needs_second,
+            records_second=needs_second and not asks_for_differences,
         )
         second = arguments.bound(hess, args), arguments.bound(hessp, args)
         objective = Smooth(function, derivatives, *second, _limit(options, "noise_level", 0.0))

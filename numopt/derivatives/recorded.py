@@ -173,7 +173,8 @@ class Recorded(Derivatives):
                 if self._agrees(x, value):
                     return J
             except NotRecordable:  # The function takes another branch here.
-                pass
+                if not all_finite(self.function.vector(x)):  # It may raise there.
+                    break
             self._record(x)
         return None
 
