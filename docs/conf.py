@@ -46,6 +46,9 @@ def complete_tutorial(app, name, source):
     link = f"\n\n{{download}}`Open this page as a notebook <{path}>`"
     link += ", with sliders." if "interact(" in source[0] else "."
     source[0] = re.sub(r"^# .*", lambda title: title[0] + link, source[0], count=1, flags=re.M)
+    # A live widget can hang the notebook runner, so here a slider's names are only checked.
+    check = r"import inspect\n\ninspect.signature(\1).bind("
+    source[0] = re.sub(r"^interact\((\w+), ", check, source[0], flags=re.M)
     for code in re.findall(r"```python\n(.*?)```", source[0], re.DOTALL):
         source[0] += f"\n```{{code-cell}}\n:tags: [remove-cell]\n\n{code}```\n"
 
