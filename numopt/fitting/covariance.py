@@ -101,9 +101,24 @@ def covariance(J: Operator, x: Array, fixed: Array, error: float) -> Covariance:
 def error_bars(
     objective: SumOfSquares, x: Array, absolute_sigma: bool, level_along: Array = None
 ) -> tuple[Array, int, list[int]]:
-    """The covariance at the end of a run, the degrees of freedom, and the undetermined.
+    """The covariance of the parameters at the end of a run.
 
-    `level_along` is a direction in which the verdict saw the cost stay level.
+    Parameters
+    ----------
+    objective : SumOfSquares
+    x : Array, shape (n,)
+    absolute_sigma : bool
+        Whether the weights are in the units of the data. Otherwise the residuals set their scale.
+    level_along : Array, optional
+        A direction in which the verdict saw the cost stay level.
+
+    Returns
+    -------
+    cov : Array, shape (n, n)
+    dof : int
+        The degrees of freedom.
+    undetermined : list of int
+        The parameters whose variance is infinite.
     """
     xp, box, known = namespace(x), objective.box, objective.function.known
     source, fixed = objective.derivatives, box.lower == box.upper if box else None

@@ -184,7 +184,14 @@ class Estimate:
     def report(self, full: bool = False) -> str:
         """The parameters with their errors, the largest correlations and the quality of the fit.
 
-        Unless `full`, a long list of parameters is abridged.
+        Parameters
+        ----------
+        full : bool
+            Whether to list every parameter. Otherwise a long list is abridged.
+
+        Returns
+        -------
+        str
         """
         return self._report().text(full)
 

@@ -61,7 +61,16 @@ def observations(
 ) -> Observations:
     """Check and convert the data. Masked points are left out, as are NaNs on request.
 
-    `model` gives the model's values at the start, for some xdata.
+    Parameters
+    ----------
+    xdata, ydata, sigma, check_finite, nan_policy
+        As for `curve_fit`.
+    model : callable
+        Gives the model's values at the start, for some xdata.
+
+    Returns
+    -------
+    Observations
     """
     check_nan_policy(nan_policy)
     x, y = predictors(xdata), floats("ydata", ydata, may_be_complex=True)

@@ -14,7 +14,18 @@ from numopt.problems.layout import Layout
 
 
 def parameter_names(f: Callable[..., Any], n: int | None = None) -> list[str]:
-    """The names after the first in the signature. Given n, the missing ones are numbered."""
+    """The names after the first in a model's signature.
+
+    Parameters
+    ----------
+    f : callable
+    n : int, optional
+        The number of parameters. Those that the signature does not name are then numbered.
+
+    Returns
+    -------
+    list of str
+    """
     try:
         parameters = list(inspect.signature(f).parameters.values())
     except ValueError:  # some built-ins have no signature
@@ -29,7 +40,17 @@ def parameter_names(f: Callable[..., Any], n: int | None = None) -> list[str]:
 
 
 def default_start(lower: Array, upper: Array) -> Array:
-    """1, the middle of a finite interval, or 1 inside a single bound."""
+    """1, the middle of a finite interval, or 1 inside a single bound.
+
+    Parameters
+    ----------
+    lower, upper : Array, shape (n,)
+        The bounds, which may be infinite.
+
+    Returns
+    -------
+    Array, shape (n,)
+    """
     xp = namespace(lower)
     has_lower, has_upper = lower > -math.inf, upper < math.inf
     lower, upper = xp.where(has_lower, lower, 0.0), xp.where(has_upper, upper, 0.0)
@@ -42,9 +63,21 @@ def in_units_of_data(
     """The start, with the parameters that carry the units of y scaled to suit the data.
 
     If multiplying each pᵢ by α^uᵢ multiplies the model by α, then Σ uᵢpᵢ·∂model/∂pᵢ is the model
-    itself (Euler's theorem). So the exponents u solve a linear system. A start that the user chose
-    `shows_units`, and is allowed to be further off. In a large fit, the entries of each of the
-    `arrays` share one exponent, so that the cost does not grow with their number.
+    itself (Euler's theorem). So the exponents u solve a linear system.
+
+    Parameters
+    ----------
+    residuals : Residuals
+    shows_units : bool
+        Whether the user chose the start, which is then allowed to be further off.
+    arrays : Layout, optional
+        In a large fit, the entries of each array share one exponent, so that the cost does not
+        grow with their number.
+
+    Returns
+    -------
+    Array, shape (n,)
+        ``residuals.x0`` itself, if it needs no scaling or none helps.
     """
     x0, box, r, precision = residuals.x0, residuals.box, residuals.first, residuals.known.precision
     y = residuals.whiten(copy(residuals.data)) if residuals.whiten else residuals.data

@@ -57,7 +57,17 @@ class Fit(Estimate):
         return weights - m / 2 * (math.log(2 * math.pi * self.chi2 / m) + 1)
 
     def predict(self, xdata: Any) -> Array:
-        """The fitted model at `xdata`."""
+        """The fitted model at `xdata`.
+
+        Parameters
+        ----------
+        xdata : array_like or object
+            In the form that the model takes.
+
+        Returns
+        -------
+        Array
+        """
         return self._model_at(xdata)(self.x)
 
     def band(self, xdata: Any, level: float = 0.95) -> tuple[Array, Array]:
@@ -65,6 +75,17 @@ class Fit(Estimate):
 
         The model is linearised in its parameters. The limits are infinite if an error bar is.
         Those of a complex curve hold for its real and its imaginary part.
+
+        Parameters
+        ----------
+        xdata : array_like or object
+            In the form that the model takes.
+        level : float
+            The confidence level.
+
+        Returns
+        -------
+        lower, upper : Array
         """
         xp, model, width = namespace(self.x), self._model_at(xdata), self._threshold(level) ** 0.5
         centre = model(self.x)

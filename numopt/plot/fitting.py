@@ -14,7 +14,18 @@ _POINTS = 400
 def fit(result: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
     """Draw the data, the fitted curve and its confidence band, with the residuals below.
 
-    `result` comes from `numopt.fit`, on one predictor.
+    Parameters
+    ----------
+    result : Fit
+        From `numopt.fit`, on one predictor.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    level : float
+        The confidence level of the band.
+
+    Returns
+    -------
+    Axes
     """
     data = result.data
     if data.form:

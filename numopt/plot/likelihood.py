@@ -18,8 +18,22 @@ _MARGIN = 0.25  # beyond each limit, as a share of its distance from the estimat
 def profile(result: Estimate, name: Any, ax: Axes | None = None, level: float = 0.95) -> Axes:
     """Draw the profile of a parameter, its interval, and the parabola of its standard error.
 
-    `result` comes from `numopt.fit` or `numopt.mle`. `name` is that of one number, such as "width"
-    or "centre[2]". The error bar is a good summary where the two curves agree.
+    The error bar is a good summary where the two curves agree.
+
+    Parameters
+    ----------
+    result : Estimate
+        From `numopt.fit` or `numopt.mle`.
+    name : str
+        That of one number, such as "width" or "centre[2]".
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    level : float
+        The confidence level of the interval.
+
+    Returns
+    -------
+    Axes
     """
     i = result._index(name)
     value, error, box = float(result.x[i]), float(result.stderr[i]), result._host_box()
@@ -57,7 +71,20 @@ def confidence_region(
 ) -> Axes:
     """Draw the joint confidence regions of two parameters, by profile likelihood.
 
-    `result` comes from `numopt.fit` or `numopt.mle`. Each name is that of one number.
+    Parameters
+    ----------
+    result : Estimate
+        From `numopt.fit` or `numopt.mle`.
+    first, second : str
+        Each is the name of one number.
+    ax : Axes, optional
+        Where to draw. Default: a new figure.
+    levels : sequence of float
+        The confidence level of each region.
+
+    Returns
+    -------
+    Axes
     """
     i, j = result._index(first), result._index(second)
     levels = sorted(np.atleast_1d(levels), reverse=True)
