@@ -48,6 +48,8 @@ class Jacobian:
         self._nodes = dependents(y, x)
         self._sweeps: dict[int, tuple[Node, Node]] = {}
         self._programs: dict[int, Program] = {}
+        # A small matrix costs less than the search for its pattern, and shows whether that is vain.
+        self._may_be_sparse = x.size > MOST_UNROLLED
 
     @cached_property
     def pattern(self) -> csr_array | None:
@@ -84,25 +86,32 @@ class Jacobian:
         """
         if self._x.size > MOST_UNROLLED:
             return inf
+        counted = (v for v in self._nodes if v.op not in ("add", "index", "reshape"))
+        return sum(len(self._reach[v]) * (OVERHEAD + v.size) for v in counted)
+
+    @cached_property
+    def _reach(self) -> dict[Node, set[int]]:
+        """The variables on which each node may depend."""
         picked = {self._x: np.arange(self._x.size)}  # for the nodes that are parts of x
         reach = {self._x: set(range(self._x.size))}
-        work = 0.0
         for v in self._nodes:
             if v.op in ("index", "reshape") and v.args[0] in picked:
                 picked[v] = compute(v.op, [picked[v.args[0]]], v.params)
                 reach[v] = set(picked[v].ravel().tolist())
-                continue
-            reach[v] = set().union(*[reach[a] for a in v.args if a in reach])
-            if v.op != "add":
-                work += len(reach[v]) * (OVERHEAD + v.size)
-        return work
+            else:
+                reach[v] = set().union(*[reach[a] for a in v.args if a in reach])
+        return reach
 
     @cached_property
     def _unrolled(self) -> Node | None:
         """The transposed matrix as one node, if that is the better way to a dense matrix."""
         if self._work_unrolled >= self._work_stacked:
             return None
-        return lift([forward(self._y, self._x, constant(e)) for e in np.eye(self._x.size)])
+        columns = []
+        for i, e in enumerate(np.eye(self._x.size)):
+            reached = [v for v in self._nodes if i in self._reach[v]]
+            columns.append(forward(self._y, self._x, constant(e), reached))
+        return lift(columns)
 
     @cached_property
     def _unrolled_program(self) -> Program:
@@ -123,10 +132,11 @@ class Jacobian:
         return cost(once) + ceil(count / k) * cost(each_block) + entries
 
     def __call__(self, inputs: Sequence[Array], sparse: bool) -> tuple[Any, Any]:
-        if (sparse or self._colouring_pays) and self._colouring is not None:
+        if (sparse or self._may_be_sparse and self._colouring_pays) and self._colouring is not None:
             value, J = self._by_colours(inputs, self._colouring)
             return value, J if sparse else J.toarray()
         value, J = self._by_columns(inputs)
+        self._may_be_sparse = self._may_be_sparse or 2 * np.count_nonzero(J) <= J.size
         return value, csr_array(J) if sparse else J
 
     def _by_columns(self, inputs: Sequence[Array]) -> tuple[Any, Array]:

@@ -12,13 +12,14 @@ from numopt.recording.graph import Node, ancestors, is_zero, real, scatter, whol
 from numopt.recording.rules import RULES
 
 
-def forward(y: Node, x: Node, p: Node) -> Node:
+def forward(y: Node, x: Node, p: Node, nodes: list[Node] | None = None) -> Node:
     """The directional derivative (∂y/∂x) p, or that along each row of p.
 
     From x towards y, each node v gets D_p v = Σ (∂v/∂a) D_p a, summed over its arguments a.
+    `nodes` are those of the `dependents` that p can reach, if they are known.
     """
     D = {x: p}
-    for v in dependents(y, x):
+    for v in dependents(y, x) if nodes is None else nodes:
         terms = [RULES[v.op].forward(v, i, D[a]) for i, a in enumerate(v.args) if a in D]
         terms = [term for term in terms if not is_zero(term)]
         if terms:
