@@ -15,6 +15,7 @@ from numopt.recording.cost import ARRAY_OPERATION, cost
 from numopt.recording.evaluation import Program, Trace
 from numopt.recording.graph import Node, ancestors, constant, lift, variable
 from numopt.recording.primitives import compute
+from numopt.recording.rows import Rows
 from numopt.recording.sweeps import dependents, forward, reverse
 
 BLOCK = 60_000  # the most entries in a stack of directions, so that a few fit in the cache
@@ -22,6 +23,7 @@ MOST_UNROLLED = 100  # variables, since generating code for each takes a sweep o
 PATTERN_PER_ARRAY = 100_000  # the cost of finding the pattern of one array, in `cost`'s units
 PATTERN_PER_SCALAR = 3_000
 GENERATION = 40_000  # and that of building and compiling the derivative of one operation
+PRODUCTS_PER_ENTRY = 10  # that BLAS does in the time of one entry of an elementwise operation
 FEW_COLOURS = 8  # With no more variables than this, a search for colours cannot gain much.
 EXPECTED_USES = 10  # the number of matrices over which such costs are spread
 OVERHEAD = ARRAY_OPERATION + GENERATION / EXPECTED_USES
@@ -49,7 +51,7 @@ class Jacobian:
         self._sweeps: dict[int, tuple[Node, Node]] = {}
         self._programs: dict[int, Program] = {}
         # A small matrix costs less than the search for its pattern, and shows whether that is vain.
-        self._may_be_sparse = x.size > MOST_UNROLLED
+        self._may_be_sparse = True if x.size > MOST_UNROLLED else None
 
     @cached_property
     def pattern(self) -> csr_array | None:
@@ -67,7 +69,8 @@ class Jacobian:
     def _colouring_pays(self) -> bool:
         """Whether a dense matrix is best filled from the sparse one."""
         search = sum(PATTERN_PER_ARRAY if v.shape else PATTERN_PER_SCALAR for v in self._nodes)
-        gain = min(self._work_stacked, self._work_unrolled) * (1 - FEW_COLOURS / self._x.size)
+        work = min(self._work_stacked, self._work_unrolled, self._work_by_rows)
+        gain = work * (1 - FEW_COLOURS / self._x.size)
         if EXPECTED_USES * (gain - len(self._nodes) * OVERHEAD) < search:
             return False
         found = self._colouring
@@ -90,6 +93,23 @@ class Jacobian:
         return sum(len(self._reach[v]) * (OVERHEAD + v.size) for v in counted)
 
     @cached_property
+    def _rows(self) -> Rows:
+        return Rows(self._y, self._x, self._nodes)
+
+    @cached_property
+    def _work_by_rows(self) -> float:
+        """One reverse sweep, a small forward one, and the product of their results."""
+        if self._symmetric or self._x.size > MOST_UNROLLED or not self._rows.is_separable:
+            return inf
+        rows, n = self._rows, self._x.size
+        behind, shared = rows.behind_shared(), sum(a.size for a in rows.shared)
+        if any(n * v.size > BLOCK for v in behind):
+            return inf
+        sweeps = sum(2 * (OVERHEAD + v.size) for v in rows.axes)
+        sweeps += sum(OVERHEAD + n * v.size for v in behind)
+        return sweeps + shared * self._y.size * (1 + n / PRODUCTS_PER_ENTRY)
+
+    @cached_property
     def _reach(self) -> dict[Node, set[int]]:
         """The variables on which each node may depend."""
         picked = {self._x: np.arange(self._x.size)}  # for the nodes that are parts of x
@@ -105,6 +125,8 @@ class Jacobian:
     @cached_property
     def _unrolled(self) -> Node | None:
         """The transposed matrix as one node, if that is the better way to a dense matrix."""
+        if self._work_by_rows < min(self._work_unrolled, self._work_stacked):
+            return self._rows.transposed_jacobian()
         if self._work_unrolled >= self._work_stacked:
             return None
         columns = []
@@ -136,7 +158,8 @@ class Jacobian:
             value, J = self._by_colours(inputs, self._colouring)
             return value, J if sparse else J.toarray()
         value, J = self._by_columns(inputs)
-        self._may_be_sparse = self._may_be_sparse or 2 * np.count_nonzero(J) <= J.size
+        if self._may_be_sparse is None:
+            self._may_be_sparse = bool(2 * np.count_nonzero(J) <= J.size)
         return value, csr_array(J) if sparse else J
 
     def _by_columns(self, inputs: Sequence[Array]) -> tuple[Any, Array]:
