@@ -312,6 +312,7 @@ def _information(
     cost = ScalarFunction(curve.poisson_cost(), x, squares.box)
     cost.scale, cost.known = squares.scale, cost.known._replace(precision=squares.precision)
     likelihood = Smooth(cost, derivatives_of(cost, "3-point" if isinstance(jac, str) else None))
+    likelihood.serve_newton(is_factorized=False)
     information = inverse_information(likelihood, cost.x0, outcome.level_along)
     squares.function.calls += cost.calls
     return information

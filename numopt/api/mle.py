@@ -94,6 +94,7 @@ def mle(
         problem = _prepared(cost, x0, box, options)
         objective = problem.objective
         assert isinstance(objective, Smooth)
+        objective.serve_newton(is_factorized=False)
         if not math.isfinite(first := objective.value(objective.x0)):
             raise named.NotFound(
                 f"Optimal parameters not found: nll is {first} at the start "

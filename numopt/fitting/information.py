@@ -24,6 +24,9 @@ from numopt.fitting.covariance import takes_part
 from numopt.problems import Smooth
 
 CLEAR = 1e-4  # A scaled exact Hessian with no eigenvalue below this needs no second look.
+# Among MANY parameters, a Hessian costs as much as the whole search. One within SAME_POINT errors
+# of the estimate then serves, which changes the errors by a still smaller share.
+MANY, SAME_POINT = 20, 1e-3
 AGREEMENT = 0.05  # between the two curvatures in a direction
 # The steps of differences, in the error that a parameter would have if the others were known. The
 # short one suits a skewed likelihood, and the long one resolves strong correlations.
@@ -42,13 +45,13 @@ class Information(NamedTuple):
 def inverse_information(objective: Smooth, x: Array, level_along: Array = None) -> Information:
     """The covariance at the minimum x of a negative log-likelihood.
 
+    The objective must have been told to `serve_newton`, so that a recorded Hessian is exact.
     `level_along` is a direction in which the verdict saw the likelihood stay level.
     """
     n, box, point = x.shape[0], objective.box, to_numpy(x)
     check_dense_fits(n, n, "minimize finds the estimates without a covariance")
     lower, upper = map(to_numpy, (box.lower, box.upper) if box else (x - math.inf, x + math.inf))
     is_inside, is_free = (lower < point) & (point < upper), lower < upper
-    objective.serve_newton(is_factorized=False)
     g = objective.accurate_gradient(x)
 
     attempts = []
@@ -78,6 +81,10 @@ def _hessians(
     """Estimates of the Hessian, each with another whose difference from it shows its error."""
     source = objective.derivatives
     if isinstance(source, Recorded) and source.recording:
+        H = _of_the_verdict(objective, x)
+        if H is not None and np.isfinite(H).all() and _is_clear(H, is_inside):
+            yield H, H
+            return
         H = as_matrix(objective.hessian(x, g), x)
         if np.isfinite(H).all():
             yield _on_the_floor(objective, x, g, H, is_inside), H
@@ -85,6 +92,15 @@ def _hessians(
     noise = max(objective.noise(x), objective.precision * abs(objective.value(x)))
     for length in sorted({min(max(step, 100 * math.sqrt(noise)), 1.0) for step in STEPS}):
         yield _by_differences(objective, x, length, noise)
+
+
+def _of_the_verdict(objective: Smooth, x: Array) -> Array | None:
+    """The Hessian that the verdict formed before its last Newton step, if that is as good."""
+    point, H = objective.last_hessian
+    if point is None or len(x) < MANY:
+        return None
+    H, step = as_matrix(H, x), x - point
+    return H if np.diag(H) @ step**2 < len(x) * SAME_POINT**2 else None
 
 
 def _on_the_floor(objective: Smooth, x: Array, g: Array, H: Array, is_inside: Array) -> Array:
@@ -131,6 +147,10 @@ def _by_differences(
     fine, coarse = hessian(like(steps, x)), hessian(like(2 * steps, x))
     # Rounding may repeat itself exactly, so its size is added to what the two disagree by.
     return fine, coarse + np.diag(np.copysign(noise / steps**2, np.diag(coarse - fine)))
+
+
+def _is_clear(H: Array, chosen: Array) -> bool:
+    return bool(_spectrum(H, chosen)[1].min(initial=1.0) > CLEAR)
 
 
 def _spectrum(H: Array, chosen: Array) -> tuple[Array, Array, Array]:

@@ -60,5 +60,5 @@ def fit(result: Fit, ax: Axes | None = None, level: float = 0.95) -> Axes:
     below.axhline(0, color=line.get_color(), linewidth=1)
     below.plot(x, -to_numpy(result.residuals), "o", color="0.3", markersize=3)
     label = "data - fit" if errors is None else "(data - fit) / σ"
-    below.set(xlabel="x", ylabel="deviance residual" if result.noise == "poisson" else label)
+    below.set(xlabel="x", ylabel="± √deviance" if result.noise == "poisson" else label)
     return ax

@@ -56,6 +56,7 @@ def profile(result: Estimate, name: Any, ax: Axes | None = None, level: float = 
     if threshold < math.inf:
         ax.axhline(threshold, color="0.6", linewidth=0.8)
         ax.set_ylim(0, 2 * threshold)
+    ax.set_xlim(*ends)
     ax.set_xlabel(result.names[i], parse_math=False)
     ax.set_ylabel("-2 Δ log L")
     ax.legend(fontsize="small", loc="upper center")

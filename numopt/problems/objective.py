@@ -99,6 +99,11 @@ class Objective(ABC):
             self._last_hessian = x, self._hessian(x, g)
         return self._last_hessian[1]
 
+    @property
+    def last_hessian(self) -> tuple[Array, Operator]:
+        """Where the Hessian was last asked for, and that Hessian; or None twice."""
+        return self._last_hessian
+
     def hessian_cost(self, x: Array) -> float:
         """What the Hessian costs as a matrix, in products with it."""
         return self.derivatives.hessian_cost(x)

@@ -92,6 +92,16 @@ def test_a_likelihood_matches_iminuit(hidden):
         assert_allclose(found.interval(name) - value, [limits.lower, limits.upper], rtol=5e-3)
 
 
+@pytest.mark.parametrize("n", [19, 20, 40])
+def test_the_errors_of_many_parameters_are_those_of_the_exact_hessian(n):
+    rng = np.random.default_rng(n)
+    design, y = rng.normal(size=(300, n)), rng.random(300) < 0.4
+    found = numopt.mle(lambda b: np.sum(np.logaddexp(0, design @ b) - y * (design @ b)), [0] * n)
+    chance = special.expit(design @ found.x)
+    expected = np.diag(np.linalg.inv(design.T * chance * (1 - chance) @ design)) ** 0.5
+    assert_allclose(found.stderr, expected, rtol=1e-12 if n < 20 else 1e-4)
+
+
 @each_source
 def test_a_logistic_regression_matches_statsmodels(hidden):
     sm = pytest.importorskip("statsmodels.api")
