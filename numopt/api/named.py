@@ -45,6 +45,8 @@ def start_and_box(
         raise ValueError(in_names(str(error), layout())) from None
     if fixed is None or (isinstance(fixed, tuple | list) and not fixed):
         return x0, box
+    if default:
+        raise ValueError("fixed parameters take their values from p0, so pass one")
     xp, is_fixed = namespace(x0), like(layout().mask(fixed), x0) == 1
     lower, upper = (box.lower, box.upper) if box else (x0 - np.inf, x0 + np.inf)
     return x0, Box(xp.where(is_fixed, x0, lower), xp.where(is_fixed, x0, upper))

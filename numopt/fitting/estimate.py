@@ -14,6 +14,7 @@ from numopt.box import Box
 from numopt.derivatives import stencils
 from numopt.fitting.form import is_complex
 from numopt.fitting.profile import Profile, Refit, Refitted
+from numopt.fitting.propagation import propagated
 from numopt.fitting.report import Report
 from numopt.problems.layout import Layout
 
@@ -96,7 +97,7 @@ class Estimate:
 
         def derived(x: Array) -> Array:
             value = function(self._layout.unflatten(copy(x)))
-            if value is None or is_complex(as_array(value)):
+            if value is None or isinstance(value, dict) or is_complex(as_array(value)):
                 raise ValueError(f"the function must return real numbers, not {value!r}")
             return like(value, x)
 
@@ -125,7 +126,8 @@ class Estimate:
         Raises
         ------
         RuntimeError
-            If the profile leads to a better minimum than the fit's. The message gives it.
+            If the profile leads to a better minimum than the fit's. Its attribute `x` is that
+            point, as a vector.
         """
         places, threshold = self._layout.places(name), self._threshold(level)
         low, high = self._limits(places, threshold)
@@ -271,19 +273,14 @@ class Estimate:
     def _propagated(self, function: Callable[[Array], Array], value: Array, step: float) -> Array:
         """The standard errors of function(x), whose `value` is known, by central differences."""
         xp, is_known = namespace(self.x), self.stderr < math.inf
-        sample = stencils.one_by_one(lambda x: xp.reshape(function(x), (-1,)))
         # A step far below the error that a parameter would have if the others were known.
         sizes = xp.where(self.x == 0, 1.0, abs(self.x))
         steps = step * xp.where(is_known, self._conditional_errors, sizes)
-        moves = stencils.two_moves(
-            self.x, xp.maximum(steps, 1e-12 * abs(self.x) + 1e-150), self.box
-        )
-        with np.errstate(all="ignore"):
-            rows, bends, *_ = stencils.central(sample, self.x, xp.reshape(value, (-1,)), moves)
-            cov = xp.where(is_known & is_known[:, None], self.cov, 0.0)
-            errors = xp.maximum(xp.sum(rows * (cov @ rows), axis=0), 0.0) ** 0.5
-        is_lost = xp.any(~is_known[:, None] & ((rows != 0) | (bends != 0)), axis=0)
-        return xp.reshape(xp.where(is_lost | xp.isnan(errors), math.inf, errors), value.shape)
+        steps = xp.maximum(steps, 1e-12 * abs(self.x) + 1e-150)
+        cov = xp.where(is_known & is_known[:, None], self.cov, 0.0)
+        moves = stencils.two_moves(self.x, steps, self.box)
+        errors = propagated(function, self.x, value, moves, to_numpy(cov), to_numpy(is_known))
+        return xp.reshape(like(errors, self.x), value.shape)
 
     @cached_property
     def _conditional_errors(self) -> Array:

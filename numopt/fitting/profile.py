@@ -16,6 +16,7 @@ from scipy.optimize import OptimizeWarning
 
 from numopt.backend import Array, like, to_numpy
 from numopt.box import Box
+from numopt.problems.layout import listed
 
 ACCURACY = 1e-4  # of a limit, in standard errors
 FAR = 1e6  # standard errors, beyond which a profile that has stopped rising counts as open
@@ -52,11 +53,13 @@ class Profile(NamedTuple):
         """Twice the fall in the log-likelihood from the estimate to a point."""
         rise = 2 * (point.cost - self.least) / (self.variance or 1e-300)
         if rise < -LOWER and self.least - point.cost > 1e-12 * abs(self.least):
-            found = ", ".join(f"{n} = {v:.6g}" for n, v in zip(self.names, point.x, strict=True))
-            raise RuntimeError(
+            found = listed([f"{n} = {v:.6g}" for n, v in zip(self.names, point.x, strict=True)])
+            error = RuntimeError(
                 f"The fit is only a local minimum, and its profile met a better one at {found}. "
-                "Fit again from there."
+                "Fit again from there; the point is this exception's `x`."
             )
+            vars(error)["x"] = point.x
+            raise error
         return max(rise, 0.0)
 
     def at(self, i: int, value: float, near: Refitted) -> Refitted:

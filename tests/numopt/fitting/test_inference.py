@@ -4,6 +4,7 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.optimize
 from numpy.testing import assert_allclose
@@ -233,8 +234,9 @@ def test_exact_data_and_too_few_points():
 
 def test_a_profile_that_meets_a_better_minimum_says_so():
     found = numopt.mle(lambda p: (p[0] ** 2 - 1) ** 2 + 0.2 * p[0], [1.0])
-    with pytest.raises(RuntimeError, match="only a local minimum"):
+    with pytest.raises(RuntimeError, match="only a local minimum") as caught:
         found.profile(0, [-1.0])
+    assert caught.value.x == [-1]
 
 
 def test_no_interval_is_given_for_other_data_or_under_a_robust_loss():
@@ -246,6 +248,27 @@ def test_no_interval_is_given_for_other_data_or_under_a_robust_loss():
         found.interval("shape")
     with pytest.raises(ValueError, match="robust loss"):
         numopt.fit(line, T, Y, loss="huber").interval("slope")
+
+
+def test_a_likelihood_that_pandas_makes_zero_outside_its_domain_is_no_estimate():
+    def nll(p):
+        return np.sum((pd.Series(SAMPLE) - p[0]) ** 2 / p[1] ** 2 / 2 + np.log(p[1]))
+
+    with pytest.raises(RuntimeError, match="pandas skips NaN"):
+        numopt.mle(nll, [1, 300])
+    found = numopt.mle(nll, [1, 300], bounds=[(None, None), (1e-9, None)])
+    assert_allclose(found.x, [SAMPLE.mean(), SAMPLE.std()])
+
+
+def test_other_array_libraries(on):
+    def model(t, height, tau, floor):
+        return height * on.xp.exp(-t / tau) + floor
+
+    found = numopt.fit(model, on(T), on(Y), {"height": 3, "tau": 1, "floor": 0.5}, fixed="floor")
+    expected = numopt.fit(decay, T, Y, [3, 1, 0.5], fixed="floor")
+    assert (repr(found), found.aic) == (repr(expected), pytest.approx(expected.aic))
+    assert_allclose(found.interval("tau"), expected.interval("tau"), rtol=1e-4)
+    assert_allclose(on.host(found.band(on(T))[0]), expected.band(T)[0], rtol=1e-5)
 
 
 def test_bad_likelihoods():

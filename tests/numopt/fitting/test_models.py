@@ -190,6 +190,7 @@ def test_a_global_fit_of_500_sets_forms_no_dense_jacobian(unit):
     t, y, p0 = global_problem(500, unit)
     tracemalloc.start()
     fit = numopt.fit(decays, t, y, p0)
+    low, high = fit.band(t)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * y.size * 1001 / 4 and fit.nfev < 50
@@ -201,6 +202,10 @@ def test_a_global_fit_of_500_sets_forms_no_dense_jacobian(unit):
     information = np.linalg.lstsq(basis, slope)[1][0] * np.sum(height**2)
     assert fit.errors["tau"] == pytest.approx(np.sqrt(fit.reduced_chi2 / information))
     assert abs(tau - 1.3) < 3 * fit.errors["tau"]
+    # The leverages of the points add up to the number of parameters.
+    assert np.sum(((high - low) / 2 / 1.96) ** 2) / fit.reduced_chi2 == pytest.approx(
+        1001, rel=1e-3
+    )
 
 
 def test_empty_sets_of_a_global_fit_spare_the_others_by_either_algebra(monkeypatch):
