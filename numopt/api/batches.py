@@ -1,29 +1,27 @@
 """What `curve_fit_batch` and `minimize_batch` share: their arguments, chunks and results."""
 
 import math
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 from scipy.optimize import OptimizeResult
 
-from numopt.backend import (
-    Array,
-    DeviceAdvice,
-    free_bytes,
-    is_numpy,
-    namespace,
-    to_numpy,
-)
-from numopt.batch.problems import Problems, select
+from numopt.backend import Array, DeviceAdvice, as_array, compiled, free_bytes, is_numpy, namespace
+from numopt.batch import Budget, Ending
 from numopt.box import Box
 from numopt.fitting.observations import floats
 from numopt.observers import Progress
+from numopt.options import check_count, check_range
 from numopt.result import Result
 from numopt.verdict import Status
 
 CHUNK = 2**21  # numbers in the data and the Hessians of the problems that are solved together
 MOST_IN_CHUNK = 2**14
+MOST_THREADS = 8  # Each holds a chunk, and beyond this many they only queue for the interpreter.
 
 
 class Piece(NamedTuple):
@@ -34,9 +32,31 @@ class Piece(NamedTuple):
     fields: dict[str, Array]
 
 
-def most_together(has_gradient: bool) -> int:
-    """The variables up to which problems are solved together, each with its dense Hessian."""
-    return 100 if has_gradient else 30
+def piece_of(ending: Ending, value: str) -> Piece:
+    """x, and f under the name `value`. A problem that could not start has neither."""
+    (problems, x, f), status, _ = ending
+    return Piece(problems.rows, status, {} if status == Status.NOT_FINITE else {"x": x, value: f})
+
+
+def budget_of(max_nfev: int | None, default: int, maxtime: float | None) -> Budget:
+    if max_nfev is not None:
+        check_count("max_nfev", max_nfev)
+    if maxtime is not None:
+        check_range("maxtime", maxtime, 0)
+    deadline = math.inf if maxtime is None else time.monotonic() + maxtime
+    return Budget(max_nfev or default, deadline)
+
+
+def flattened(value: Any, leading: tuple[int, ...]) -> Any:
+    """A start or a bound as (B, n), if it was given as (..., n) for a stack of that shape."""
+    if len(leading) == 1 or (array := as_array(value)).ndim != len(leading) + 1:
+        return value
+    xp, shape = namespace(array), (*leading, array.shape[-1])
+    if any(a not in (1, b) for a, b in zip(array.shape, shape, strict=True)):
+        raise ValueError(
+            f"a start or a bound for each problem has shape {shape}, not {array.shape}"
+        )
+    return xp.reshape(xp.broadcast_to(array, shape), (math.prod(leading), shape[-1]))
 
 
 def per_problem(name: str, value: Any, count: int, prototype: Array) -> Array:
@@ -53,9 +73,9 @@ def per_problem(name: str, value: Any, count: int, prototype: Array) -> Array:
     return array.T if array.ndim == 2 else xp.reshape(array, (-1, 1))
 
 
-def ends(box: Box, cut: slice, x0: Array) -> list[Array]:
-    """The bounds of a chunk, shaped like its part of x0."""
-    return [namespace(x0).broadcast_to(end, x0.shape)[:, cut] for end in (box.lower, box.upper)]
+def box_at(box: Box | None, cut: slice) -> Box | None:
+    """The bounds of a chunk. Those that all problems share keep their one column."""
+    return box and Box(*(a if a.shape[1] == 1 else a[:, cut] for a in (box.lower, box.upper)))
 
 
 def empty_result(count: int, prototype: Array, **shapes: tuple[int, ...]) -> OptimizeResult:
@@ -71,79 +91,91 @@ def empty_result(count: int, prototype: Array, **shapes: tuple[int, ...]) -> Opt
     )
 
 
-@contextmanager
-def chunks(
-    result: OptimizeResult, width: int, show: bool | None
-) -> Iterator[Iterator[tuple[slice, Callable[[int], None]]]]:
-    """The chunks, each with a function that moves the progress bar. Ctrl-C keeps those done."""
+def fill(
+    result: OptimizeResult,
+    solve: Callable[[slice], Iterable[Piece]],
+    width: int,
+    show: bool | None,
+    is_parallel: bool,
+) -> None:
+    """Solve chunk by chunk, for problems of `width` numbers each. Ctrl-C keeps those done.
+
+    Chunks can go to several threads only if `solve` calls no function of the user's.
+    """
     count, size = result.status.shape[0], min(MOST_IN_CHUNK, max(1, CHUNK // width))
-    if not is_numpy(result.x):  # a device wants few, large launches
-        size = max(1, free_bytes(result.x) // 2**9 // width)
+    if not is_numpy(result.x):  # A device wants few, large launches.
+        size, is_parallel = max(1, free_bytes(result.x) // 2**9 // width), False
+    threads = min(compiled.cores(), MOST_THREADS, math.ceil(count / size)) if is_parallel else 1
+    size = math.ceil(count / (threads * math.ceil(count / size / threads)))  # an equal share each
+    cuts = [slice(k, min(k + size, count)) for k in range(0, count, size)]
+
+    def work(cut: slice) -> int:
+        with np.errstate(all="ignore"):
+            _store(result, cut, list(solve(cut)))
+        return cut.stop - cut.start
+
+    pool = ThreadPoolExecutor(threads) if threads > 1 else None
     try:
         with DeviceAdvice(), Progress(show, total=count) as bar:
-            yield ((slice(k, min(k + size, count)), bar.advance) for k in range(0, count, size))
+            try:
+                for done in pool.map(work, cuts) if pool else map(work, cuts):
+                    bar.advance(done)
+            finally:
+                if pool:
+                    pool.shutdown(cancel_futures=True)
     except KeyboardInterrupt as interrupt:
-        interrupt.result = finished(result)  # type: ignore[attr-defined]
+        interrupt.result = result  # type: ignore[attr-defined]
         interrupt.add_note("The problems solved so far are in this exception's `result`.")
+        summarise(result)
         raise
 
 
-def remaining(problems: Problems, x0: Array, pieces: list[Piece]) -> list[int]:
-    """The rows that no piece holds, if they are finite at their start."""
-    xp = namespace(x0)
-    rows = xp.nonzero(_places(pieces, problems.rows) == 0)[0]
-    if rows.shape[0] == 0:
-        return []
-    x = select(x0, rows)
-    can_start = xp.isfinite(problems.subset(rows).value(x)) & xp.all(xp.isfinite(x), axis=0)
-    return [int(row) for row in to_numpy(select(rows, xp.nonzero(can_start)[0]))]
-
-
-def store(result: OptimizeResult, cut: slice, pieces: list[Piece]) -> None:
-    """Write a chunk's results. A row that is in no piece was not finite at its start."""
-    xp = namespace(result.x)
-    rows = xp.arange(cut.stop - cut.start, device=result.x.device)
-    order = _places(pieces, rows)
-    for name in result.keys() - {"success", "status"}:
-        blank = xp.moveaxis(result[name][cut.start : cut.start + 1, ...], 0, -1)  # still NaN
-        parts = (
-            piece.fields.get(name, blank + 0.0 * xp.astype(piece.rows, blank.dtype))
-            for piece in pieces
-        )
-        values = xp.concat([blank, *parts], axis=-1)
-        result[name][cut, ...] = xp.moveaxis(xp.take(values, order, axis=-1), -1, 0)
-    statuses = [
-        0 * rows[:1] + int(Status.NOT_FINITE),
-        *(0 * p.rows + int(p.status) for p in pieces),
-    ]
-    result.status[cut] = xp.take(xp.concat(statuses), order)
+def _store(result: OptimizeResult, cut: slice, pieces: list[Piece]) -> None:
+    """Write a chunk's results. Each of its rows is in one piece, and a missing field stays NaN."""
+    xp, pieces = namespace(result.x), [piece for piece in pieces if piece.rows.shape[0]]
+    order = xp.argsort(xp.concat([piece.rows for piece in pieces]), stable=True)
+    for name in result.keys() - {"success", "status", "derivatives", "why_not_recorded"}:
+        blank = xp.moveaxis(result[name][cut, ...], 0, -1)
+        parts = [piece.fields.get(name, blank[..., : piece.rows.shape[0]]) for piece in pieces]
+        values = xp.take(xp.concat(parts, axis=-1), order, axis=-1)
+        result[name][cut, ...] = xp.moveaxis(values, -1, 0)
+    statuses = xp.concat([xp.full_like(piece.rows, int(piece.status)) for piece in pieces])
+    result.status[cut] = xp.take(statuses, order)
     result.success[cut] = result.status[cut] == int(Status.CONVERGED)
 
 
-def _places(pieces: list[Piece], rows: Array) -> Array:
-    """Where each row stands among those of the pieces, counting from 1; or 0 if it is in none."""
-    xp = namespace(rows)
-    held = xp.concat([rows[:1] - 1, *(piece.rows for piece in pieces)])
-    order = xp.argsort(held)
-    places = xp.take(order, xp.searchsorted(xp.take(held, order), rows, side="right") - 1)
-    return xp.where(xp.take(held, places) == rows, places, 0)
-
-
-def finished(result: OptimizeResult) -> OptimizeResult:
-    """The result, with a message that counts the outcomes."""
+def summarise(result: OptimizeResult) -> None:
+    """Add a message that counts the outcomes."""
     counts = {
         text: int(namespace(result.x).count_nonzero(result.status == int(status)))
         for status, text in _OUTCOMES.items()
     }
     parts = (f"{count} {text}" for text, count in counts.items() if count)
     result.message = f"Of {result.status.shape[0]} problems, {', '.join(parts) or 'none ran'}."
+
+
+def reshaped(result: OptimizeResult, shape: tuple[int, ...]) -> OptimizeResult:
+    """The result, with the leading shape of the problems."""
+    for name in result.keys() - {"message", "derivatives", "why_not_recorded"}:
+        result[name] = namespace(result.x).reshape(result[name], shape + result[name].shape[1:])
     return result
+
+
+@contextmanager
+def shaped_on_interrupt(shape: tuple[int, ...]) -> Iterator[None]:
+    """A context in which the result that Ctrl-C carries is `reshaped` too."""
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        if hasattr(interrupt, "result"):
+            reshaped(interrupt.result, shape)
+        raise
 
 
 _OUTCOMES = {
     Status.CONVERGED: "converged",
     Status.OUT_OF_BUDGET: "reached their limit",
-    Status.STALLED: "stalled (solve one alone to see why)",
+    Status.STALLED: "found no minimum (solve one alone to see why)",
     Status.NOT_FINITE: "met NaN or infinity",
     Status.STOPPED: "were not reached",
 }

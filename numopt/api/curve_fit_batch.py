@@ -2,7 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,17 +11,18 @@ import numpy as np
 from scipy.optimize import OptimizeResult, OptimizeWarning
 
 from numopt.api import arguments, batches
+from numopt.api.batch_dask import fit_lazily, is_dask
 from numopt.api.batch_data import Table
+from numopt.api.batch_sources import Job
 from numopt.api.bounds import box_of, checked_start, ends_of_interval
-from numopt.api.fit_run import Settings, as_fit, solve
-from numopt.backend import Array, any_of, copy, like, namespace, to_numpy
-from numopt.batch import BatchData, Fits, check_independent, solve_regular
+from numopt.backend import Array, any_of, copy, diagonal, like, namespace, to_numpy
+from numopt.batch import BatchData, Budget, Fits, FusedFits, check_independent, solve
+from numopt.batch.driver import Ending, Group, split
 from numopt.batch.problems import select
+from numopt.batch.recorded_model import RecordedModel, record_model, row_by_row
 from numopt.box import Box
-from numopt.fitting import default_start, error_bars, parameter_names
-from numopt.options import check_count
-from numopt.problems import Residuals
-from numopt.problems.whitening import Whitening
+from numopt.fitting import default_start, parameter_names
+from numopt.options import choose
 from numopt.verdict import Status
 
 _MODEL_REMEDY = (
@@ -39,11 +41,13 @@ def curve_fit_batch(
     p0: Any = None,
     sigma: Any = None,
     bounds: Any = (-math.inf, math.inf),
-    jac: Callable[..., Any] | None = None,
+    jac: Callable[..., Any] | str | None = None,
     *,
+    noise: str = "gaussian",
     absolute_sigma: bool = False,
     nan_policy: str | None = None,
     max_nfev: int | None = None,
+    maxtime: float | None = None,
     progress: bool | None = None,
     device: str | None = None,
 ) -> OptimizeResult:
@@ -52,25 +56,30 @@ def curve_fit_batch(
     Parameters
     ----------
     f : callable
-        The model as written for `curve_fit`. Here its parameters have shape (b, 1), and it
-        returns (b, m). One that mixes the rows is refused.
+        The model as written for `curve_fit`. One that cannot be recorded gets parameters of shape
+        (b, 1) and returns (b, m), and is refused if it mixes the rows.
     xdata : array_like
-        Shared, or of shape (B, m) for each fit its own; (k, B, m) for k predictors.
-    ydata : array_like, shape (B, m)
-        Masked points are left out.
-    p0 : array_like, shape (n,) or (B, n), optional
-    sigma : float or array_like, shape (m,), (B, 1), (B, m) or (m, m), optional
+        Shared, or of shape (..., m) for each fit its own; (k, ..., m) for k predictors.
+    ydata : array_like, shape (..., m)
+        Masked points are left out. A Dask array gives lazy results.
+    p0 : array_like, shape (n,) or (..., n), optional
+    sigma : float or array_like, shape (m,), (..., 1), (..., m) or (m, m), optional
         Standard deviations, or a covariance matrix that all fits share.
     bounds : (lower, upper) or Bounds
-        Each a number, or of shape (n,) or (B, n).
-    jac : callable, optional
-        Called as `f` is, and returns (b, m, n).
+        Each a number, or of shape (n,) or (..., n).
+    jac : callable or "2-point", optional
+        Called with parameters of shape (b, 1), and returns (b, m, n). "2-point" asks for
+        differences. The default, a recording, is usually the quickest.
+    noise : {"gaussian", "poisson"}
+        With "poisson", `ydata` are counts, and each fit maximises their likelihood.
     absolute_sigma : bool
         As in `curve_fit`.
     nan_policy : {None, "raise", "omit"}
         By default a row with NaN fails, and affects no other.
     max_nfev : int, optional
         The most points that each fit may try, not counting differences. Default: 100n.
+    maxtime : float, optional
+        Seconds for the whole call; with Dask, for each block. Fits that are left get status 1.
     progress : bool, optional
         Whether to show a bar; by default on a terminal or in a notebook, after two seconds.
     device : {"cpu", "cuda"}, optional
@@ -79,9 +88,9 @@ def curve_fit_batch(
     Returns
     -------
     OptimizeResult
-        `x` (B, n), `cov` (B, n, n), `cost`, `success` and `status` (B,), and a `message`. The
-        statuses are those of `minimize`. A failed fit has NaN in `cov`; one that could not start
-        has NaN in `x` too.
+        `x` (..., n), `cov` (..., n, n), `cost`, `success` and `status` (...), a `message`,
+        `derivatives` and `why_not_recorded`. The statuses are those of `minimize`. A fit that
+        found no minimum has infinite variances, and one that could not start has NaN throughout.
 
     Examples
     --------
@@ -91,114 +100,162 @@ def curve_fit_batch(
     array([[3., 2.],
            [5., 4.]])
     """
-    table = Table(f, arguments.derivative("jac", jac), xdata, ydata, sigma, nan_policy, device)
-    (count, m), sample = table.shape, table.prototype
+    is_poisson = choose("noise", noise, {"gaussian": False, "poisson": True})
+    lower, upper = ends_of_interval(bounds)
+    given = {"xdata": xdata, "p0": p0, "sigma": sigma, "lower": lower, "upper": upper}
+    fit = partial(_fit, f, jac, is_poisson, absolute_sigma, nan_policy, max_nfev, maxtime, device)
+    if is_dask(ydata):
+        n = len(parameter_names(f)) if p0 is None else (np.shape(p0) or (1,))[-1]
+        in_stack = math.prod(ydata.shape[:-1])
+        return fit_lazily(partial(fit, False, in_stack), ydata, n, **given)
+    result = fit(progress, None, ydata=ydata, **given)
+    _warn_of_undetermined(result, parameter_names(f, result.x.shape[-1]))
+    return result
+
+
+def _fit(
+    f: Callable[..., Any],
+    jac: Any,
+    is_poisson: bool,
+    absolute_sigma: bool,
+    nan_policy: str | None,
+    max_nfev: int | None,
+    maxtime: float | None,
+    device: str | None,
+    progress: bool | None,
+    in_stack: int | None,
+    *,
+    xdata: Any,
+    ydata: Any,
+    p0: Any,
+    sigma: Any,
+    lower: Any,
+    upper: Any,
+) -> OptimizeResult:
+    """A whole batch or, if `in_stack` counts the fits of a Dask array, one block of that."""
+    given = arguments.derivative("jac", jac)
+    table = Table(f, given, xdata, ydata, sigma, nan_policy, device, is_poisson)
+    count, sample = table.shape[0], table.prototype
+    p0, lower, upper = (batches.flattened(value, table.leading) for value in (p0, lower, upper))
     start = np.ones(len(parameter_names(f))) if p0 is None else p0
     x0 = batches.per_problem("p0", start, count, sample)
-    n, box = x0.shape[0], box_of(ends_of_interval(bounds), x0, count)
+    n, box = x0.shape[0], box_of((lower, upper), x0, count)
     if p0 is None and box:
         x0 = default_start(box.lower, box.upper)
     x0 = namespace(x0).broadcast_to(checked_start("p0", x0, box), (n, count))
-    if max_nfev is not None:
-        check_count("max_nfev", max_nfev)
-    result = batches.empty_result(count, sample, x=(n,), cov=(n, n), cost=())
+    budget = batches.budget_of(max_nfev, 100 * n, maxtime)
+    job = _FitJob(table, x0, box, budget, absolute_sigma or is_poisson, in_stack or count)
+    new_result = partial(batches.empty_result, count, sample, x=(n,), cov=(n, n), cost=())
+    source = "given" if given else "differences" if isinstance(jac, str) else "recorded"
+    with batches.shaped_on_interrupt(table.leading):  # Dask has threads of its own.
+        result = job.run(new_result, source, progress, may_use_threads=in_stack is None)
+    return batches.reshaped(result, table.leading)
 
-    def check(x: Array) -> float:
+
+class _FitJob(Job):
+    recorded: RecordedModel | None
+
+    def __init__(
+        self,
+        table: Table,
+        x0: Array,
+        box: Box | None,
+        budget: Budget,
+        is_absolute: bool,
+        total: int,
+    ) -> None:
+        super().__init__(x0, box, table.shape[1] + x0.shape[0] ** 2)
+        self._table, self._budget, self._is_absolute, self._total = (
+            table,
+            budget,
+            is_absolute,
+            total,
+        )
+
+    def record(self, rows: Array, x: Array) -> RecordedModel:
+        data = self._table.rows(rows[:1])
+        return record_model(data.f, x, data.own_x, data.x, data.y.shape[1])
+
+    def own_data(self, rows: Array) -> list[Array]:
+        return [] if self._table.x_axis is None else self._table.rows(rows).own_x
+
+    def fuse(self) -> bool:
+        assert self.recorded
+        table = self._table
+        if table.whitener is None:  # It mixes the points, which a kernel takes one at a time.
+            self.recorded.fuse(self.x0, self._total, table.is_weighted, table.is_poisson)
+        return bool(self.recorded.kernels)
+
+    def check_independent(self, x: Array) -> float:
+        table, n, m = self._table, x.shape[0], self._table.shape[1]
+
         def call(function: Callable[..., Any], rows: Array, p: Array) -> Array:
             return table.rows(rows).call(function, p)
 
         if table.jac:
-            check_independent("jac", partial(call, table.jac), (m, n), x, box, _JAC_REMEDY)
-        return check_independent("the model", partial(call, f), (m,), x, box, _MODEL_REMEDY)
+            check_independent("jac", partial(call, table.jac), (m, n), x, self.box, _JAC_REMEDY)
+        model = partial(call, table.f)
+        return check_independent("the model", model, (m,), x, self.box, _MODEL_REMEDY)
 
-    with np.errstate(all="ignore"), batches.chunks(result, m + n * n, progress) as chunks:
-        precision = check(x0) if count else 0.0
-        for cut, advance in chunks:
-            part = Box(*batches.ends(box, cut, x0)) if box else None
-            found = _solve_chunk(
-                table.rows(cut),
-                copy(x0[:, cut]),
-                part,
-                precision,
-                absolute_sigma,
-                max_nfev or 100 * n,
-                advance,
-            )
-            batches.store(result, cut, found)
-        if count:  # a model may mix rows only in some range of its parameters
-            check(namespace(x0).where(result.success, result.x.T, x0))
-    _warn_of_undetermined(result, parameter_names(f, n))
-    return batches.finished(result)
+    def drop_derivatives(self) -> None:
+        self._table.jac = None
 
+    def call_row_by_row(self) -> None:
+        self._table.f = row_by_row(self._table.f, self._table.x_axis)
 
-def _solve_chunk(
-    data: BatchData,
-    x0: Array,
-    box: Box | None,
-    precision: float,
-    absolute_sigma: bool,
-    max_nfev: int,
-    advance: Callable[[int], None],
-) -> list[batches.Piece]:
-    """Regular fits are solved together, and any others one by one."""
-    xp, (n, count) = namespace(x0), x0.shape
-    problems, pieces = Fits(data, x0, box, precision), []
-    if n <= batches.most_together(has_gradient=False):
-        (solved, x, cost), (spent, x_spent, cost_spent) = solve_regular(problems, x0, max_nfev)
-        pieces.append(
-            batches.Piece(spent.rows, Status.OUT_OF_BUDGET, {"x": x_spent, "cost": cost_spent})
-        )
-        assert isinstance(solved, Fits)
-        if x.shape[1]:
-            fixed = (
-                xp.count_nonzero(solved.box.lower == solved.box.upper, axis=0) if solved.box else 0
-            )
-            dof = select(data.points(), solved.rows) - n + like(fixed, cost)
-            cov = solved.covariance(x) * (1.0 if absolute_sigma else 2 * cost / dof)
-            good = xp.nonzero(xp.all(xp.isfinite(cov), axis=(0, 1)))[0]
-            rows, x, cov, cost = (select(a, good) for a in (solved.rows, x, cov, cost))
-            pieces.append(batches.Piece(rows, Status.CONVERGED, {"x": x, "cov": cov, "cost": cost}))
-    rest = batches.remaining(problems, x0, pieces)
-    advance(count - len(rest))
-    for row in rest:
-        pieces.append(_solve_alone(data, row, x0, box, absolute_sigma, max_nfev))
-        advance(1)
-    return pieces
+    def solve(self, cut: slice) -> Iterator[batches.Piece]:
+        x0, xp = copy(self.x0[:, cut]), namespace(self.x0)
+        if self._budget.is_overdue:
+            rows = xp.arange(x0.shape[1], device=x0.device)
+            yield batches.Piece(rows, Status.OUT_OF_BUDGET, {"x": x0, "cov": _unknown(x0)})
+            return
+        data = replace(self._table.rows(cut), recorded=self.recorded)
+        kind = FusedFits if self.recorded and self.recorded.kernels else Fits
+        problems = kind(data, x0, batches.box_at(self.box, cut), self.precision)
+        for ending in solve(problems, x0, self._budget):
+            if ending.group.size:
+                yield from self._with_covariance(ending, data)
+
+    def _with_covariance(self, ending: Ending, data: BatchData) -> Iterator[batches.Piece]:
+        group, status, is_regular = ending
+        xp = namespace(group.x)
+
+        def piece(group: Group, cov: Array, rank: Array) -> batches.Piece:
+            problems, x, cost = group
+            if not self._is_absolute:
+                dof = select(data.points(), problems.rows) - rank
+                # With no degree of freedom, nothing shows how noisy the data are.
+                scaled = xp.where(dof > 0, cov * (2 * cost / dof), math.inf)
+                cov = xp.where(xp.isinf(cov) | (cov == 0) & (dof <= 0), cov, scaled)
+            return batches.Piece(problems.rows, status, {"x": x, "cost": cost, "cov": cov})
+
+        if status != Status.CONVERGED:
+            failed = batches.piece_of(ending, "cost")
+            failed.fields.update({"cov": _unknown(group.x)} if failed.fields else {})
+            yield failed
+            return
+        assert isinstance(group.problems, Fits)
+        if is_regular:
+            cov, is_accurate = group.problems.covariance(group.x)
+            accurate, others = split(is_accurate)
+            rank = like(xp.count_nonzero(diagonal(cov), axis=0), cov)
+            yield piece(group.at(accurate), select(cov, accurate), select(rank, accurate))
+            group = group.at(others)
+        if group.size:
+            assert isinstance(group.problems, Fits)
+            yield piece(group, *group.problems.singular_covariance(group.x))
 
 
-def _solve_alone(
-    data: BatchData, row: int, x0: Array, box: Box | None, absolute_sigma: bool, max_nfev: int
-) -> batches.Piece:
-    xp, rows = namespace(x0), namespace(x0).asarray([row], device=x0.device)
-    one, start = data.at(rows), copy(x0[:, row])
-    used = xp.arange(one.y.shape[1], device=x0.device)
-    used = xp.nonzero(one.weights[0, :] != 0)[0] if one.has_gaps else used
-
-    def model(p: Array) -> Array:
-        return xp.broadcast_to(one.call(one.f, p[:, None]), one.y.shape)[0, :]
-
-    def jac(p: Array) -> Array:
-        return xp.take(one.jacobian_rows(p[:, None])[:, :, 0].T, used, axis=0)
-
-    weights = one.whitener if one.weights is None else xp.take(one.weights[0, :], used)
-    whiten = Whitening(weights, used, one.y.shape[1])
-    box = Box(box.lower[:, row], box.upper[:, row]) if box else None
-    residuals = Residuals(model, start, box, one.y[0, :], whiten)
-    objective, state, outcome = solve(
-        residuals, jac if one.jac else "2-point", Settings(max_nfev=max_nfev)
-    )
-    outcome = as_fit(outcome, objective, state.x)
-    fields = {"x": state.x, "cost": like(state.fun, start)}
-    if outcome.status == Status.CONVERGED:
-        fields["cov"] = error_bars(objective, state.x, absolute_sigma, outcome.level_along)[0]
-    return batches.Piece(rows, outcome.status, {k: v[..., None] for k, v in fields.items()})
+def _unknown(x: Array) -> Array:
+    """The covariances of fits that found no minimum."""
+    return namespace(x).full((x.shape[0], *x.shape), math.inf, dtype=x.dtype, device=x.device)
 
 
 def _warn_of_undetermined(result: OptimizeResult, names: list[str]) -> None:
     xp = namespace(result.x)
-    unknown = xp.isinf(xp.linalg.diagonal(result.cov))
+    unknown = xp.isinf(xp.linalg.diagonal(result.cov)) & result.success[..., None]
     if any_of(unknown):
-        counts = to_numpy(xp.count_nonzero(unknown, axis=0))
+        counts = to_numpy(xp.count_nonzero(xp.reshape(unknown, (-1, len(names))), axis=0))
         listed = (f"{name} in {count}" for name, count in zip(names, counts, strict=True) if count)
         warnings.warn(
             f"The data do not determine {', '.join(listed)} of the fits, "

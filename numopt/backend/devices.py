@@ -1,9 +1,10 @@
 """Where arrays live: moving them to a GPU, sizing work to memory, and explaining errors."""
 
-from types import TracebackType
+from types import ModuleType, TracebackType
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 from numopt.backend.arrays import Array, as_array, is_array, is_cupy, namespace, to_numpy
 
@@ -72,6 +73,18 @@ def check_together(**arrays: Any) -> None:
             f"{host} is on the host, but {device} is on a device; "
             "move them to one place with cupy.asarray or cupy.asnumpy"
         )
+
+
+def on_host(value: Any) -> Any:
+    """NumPy's or SciPy's counterpart of CuPy's module, ufunc or array. Anything else stays."""
+    if isinstance(value, ModuleType):
+        name = value.__name__.removeprefix("array_api_compat.")
+        return {"cupy": np, "cupyx.scipy.special": scipy.special}.get(name, value)
+    if not type(value).__module__.startswith("cupy"):
+        return value
+    if type(value).__name__ == "ufunc":
+        return getattr(np, value.__name__, None) or getattr(scipy.special, value.__name__, value)
+    return to_numpy(value) if is_cupy(value) else value
 
 
 class DeviceAdvice:

@@ -1,26 +1,25 @@
 """A batch of curve fits."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from numopt.backend import (
     Array,
-    as_array,
     copy,
+    diagonal,
     dot,
+    every,
     gram,
-    is_array,
-    is_numpy,
+    like,
     matvec,
     namespace,
     norm,
-    row_norms,
+    to_numpy,
 )
+from numopt.batch.data import BatchData
 from numopt.batch.model import Models
 from numopt.batch.problems import Problems
+from numopt.batch.singular import Decomposition
 from numopt.batch.steps import levenberg_marquardt_steps
 from numopt.box import Box, inside
 from numopt.derivatives import stencils
@@ -28,77 +27,14 @@ from numopt.derivatives import steps as step_sizes
 from numopt.fitting.covariance import inverse_on_face
 from numopt.methods import BY_NAME
 from numopt.models.scaling import marquardt_metric
+from numopt.verdict import limits
 
-
-@dataclass(frozen=True)
-class BatchData:
-    """A model and some rows of data. An array with a batch axis of 1 is shared by all rows."""
-
-    f: Callable[..., Any]
-    jac: Callable[..., Any] | None
-    x: Any
-    x_axis: int | None  # the batch axis of x, if it has one
-    y: Array  # (B, m)
-    weights: Array = None  # (B, m) or (1, m): 1/σ, and 0 for a point that is left out
-    whitener: Array = None  # (m, m), for a covariance that all rows share
-    has_gaps: bool = False  # whether any point is left out
-
-    def at(self, rows: Array) -> "BatchData":
-        xp, x, w = namespace(self.y), self.x, self.weights
-        x = x if self.x_axis is None else xp.take(x, rows, axis=self.x_axis)
-        w = w if w is None or w.shape[0] == 1 else xp.take(w, rows, axis=0)
-        return replace(self, x=x, y=xp.take(self.y, rows, axis=0), weights=w)
-
-    def points(self) -> Array:
-        """How many points each row has."""
-        xp = namespace(self.y)
-        everywhere = xp.ones_like(self.y[:, 0])
-        if not self.has_gaps:
-            return self.y.shape[1] * everywhere
-        return xp.astype(xp.count_nonzero(self.weights, axis=1), self.y.dtype) * everywhere
-
-    def call(self, function: Callable[..., Any], p: Array) -> Array:
-        """`f` or `jac` at parameters of shape (n, b), which it may overwrite."""
-        x = copy(self.x) if is_array(self.x) else self.x
-        values = as_array(function(x, *(p[i, :, None] for i in range(p.shape[0]))))
-        # The model of an image usually ends in ravel(), which strings the rows together.
-        shape = p.shape[1], self.y.shape[1]
-        is_strung = values.shape == (math.prod(shape),)
-        return namespace(values).reshape(values, shape) if is_strung else values
-
-    def sample(self, points: Array) -> Array:
-        """The residuals, as (k, m, b). In memory, each problem's lie together."""
-        xp, count = namespace(points), points.shape[0]
-        values = xp.empty((count, *self.y.shape), dtype=points.dtype, device=points.device)
-        for k in range(count):
-            model = self.call(self.f, points[k, ...])
-            if is_numpy(values):
-                xp.subtract(model, self.y, out=values[k])
-            else:
-                values[k, ...] = model - self.y
-        return xp.permute_dims(self.weighted(values), (0, 2, 1))
-
-    def residuals(self, p: Array) -> Array:
-        """(m, b)."""
-        return self.sample(copy(p)[None, ...])[0, ...]
-
-    def jacobian_rows(self, p: Array) -> Array:
-        """(n, m, b), from the user's `jac`."""
-        assert self.jac
-        xp = namespace(p)
-        J = xp.broadcast_to(self.call(self.jac, copy(p)), (*self.y.shape, p.shape[0]))
-        rows = xp.stack([J[:, :, i] for i in range(p.shape[0])])
-        return xp.permute_dims(self.weighted(xp.astype(rows, p.dtype, copy=False)), (0, 2, 1))
-
-    def weighted(self, values: Array) -> Array:
-        """Weight a stack of (b, m) arrays, in place where that is possible."""
-        if self.whitener is not None:
-            return values @ self.whitener.T
-        if self.has_gaps:  # the model may be NaN where there are no data
-            return namespace(values).where(self.weights == 0, 0.0, values * self.weights)
-        if self.weights is not None:
-            values *= self.weights
-        return values
+# A fall in χ² below this, in units of the noise, is no evidence for one point over another.
+INSIGNIFICANT = 0.05
+# Residuals are zero once they are down to this many roundings of the data.
+ROUNDINGS = 1e3
+# A parameter has no effect if moving it by its size changes the model by this many or fewer.
+LEAST_EFFECT = 1e3 * ROUNDINGS
 
 
 class Fits(Problems):
@@ -106,58 +42,103 @@ class Fits(Problems):
 
     step = staticmethod(levenberg_marquardt_steps)
     initial_damping = BY_NAME["lm"].defaults["initial_damping"]
+    settled = limits.SETTLED
 
     def __init__(self, data: BatchData, x0: Array, box: Box | None, precision: float) -> None:
         xp, (count, m) = namespace(x0), data.y.shape
         super().__init__(xp.arange(count, device=x0.device), x0, box, m)
         self._data, self.precision, self._is_fresh = data, precision, True
         self.accuracy = precision**0.4  # A fit is so nearly linear that the true error is far less.
-        self._data_norm = norm(data.weighted(copy(data.y)).T)
-        self._first_norm, self._norms = 0 * x0[0, :], 0 * x0
-        self._steps = xp.stack(list(step_sizes.steps_from_sizes(self.start, precision)))
-        self.per_problem += ["_data_norm", "_first_norm", "_norms", "_steps"]
+        self.error = 0.0 if data.is_exact else precision ** (2 / 3)
+        is_plain = data.weights is None and data.whitener is None
+        self._data_norm = norm((data.y if is_plain else data.weighted(copy(data.y))).T)
+        self._first_norm = xp.zeros_like(self._data_norm)
+        self.per_problem += ["_data_norm", "_first_norm"]
+        self._remember_steps(x0)
 
     def value(self, x: Array) -> Array:
         def work(part: Fits, x: Array) -> tuple[Array]:
-            r = part._data.at(part.rows).residuals(x)
-            return (dot(r, r) / 2,)
+            data = part._data.at(part.rows)
+            return (data.cost(data.residuals(x)),)
 
         return self.in_blocks(work, x)[0]
 
     def evaluate(self, x: Array) -> tuple[Array, Models]:
-        xp = namespace(x)
-        f, g, B, norms, steps = self.in_blocks(Fits._linearise, x)
-        is_defined = norm(norms) < math.inf
-        self._norms = xp.where(is_defined, norms, self._norms)
-        self._steps = xp.where(is_defined, steps, self._steps)
+        f, g, B = self._linearised(x)
+        norms, length = diagonal(B) ** 0.5, (2 * f) ** 0.5
         if self._is_fresh:
-            self._is_fresh, self._first_norm = False, (2 * f) ** 0.5
+            self._is_fresh, self._first_norm = False, length
             is_linear = partial(self._is_linear, x, f, g, B)
             self.start = step_sizes.sizes_of_zeros(x, self.start, norms, self._known(), is_linear)
-        terms = self._known().terms(x, (2 * f) ** 0.5, norms)
+        terms = self._known().terms(x, length, norms)
         self.typical = step_sizes.plausible_sizes(self.start, norms, terms)
         sizes = self.scale.sizes(x)
-        metric = marquardt_metric(norms, sizes, (2 * f) ** 0.5)
-        return f, Models(xp.where(is_defined, g, math.nan), B, x, metric, sizes)
+        g = g + 0 * terms  # This is NaN unless J is finite.
+        return f, Models(g, B, x, marquardt_metric(norms, sizes, length), sizes)
 
     def expansion(self, x: Array) -> tuple[Array, Array]:
         g, H = self.in_blocks(Fits._expand, x)
         return g, H
 
-    def covariance(self, x: Array) -> Array:
-        """(JᵀJ)⁻¹, with zeros for fixed parameters. NaN where it would not be accurate."""
+    def own_step(self, x: Array, free: Array) -> tuple[Array, Array]:
+        """The Gauss-Newton step by an SVD of J, which keeps the digits that JᵀJ loses."""
+
+        def work(part: Fits, x: Array, free: Array) -> tuple[Array, Array]:
+            decomposition, r = part._decomposed(x, free)
+            return decomposition.step(r), decomposition.rank == to_numpy(free).sum(axis=0)
+
+        step, is_unique = self.in_blocks(work, x, free)
+        return step, is_unique
+
+    def has_vanished(self, f: Array) -> Array:
+        return 2 * f <= (ROUNDINGS * self.precision * self._magnitude()) ** 2
+
+    def is_hopeless(self, f_earlier: Array, f: Array, models: Models) -> Array:
+        """Whether the fit gains nothing significant, while some error bar exceeds its parameter.
+
+        That is how a fit to pure noise creeps off toward a spike or toward infinity.
+        """
+        variance = 2 * f / self._data.y.shape[1]
+        inverse, _ = inverse_on_face(models.B, self._unfixed(models.x), 0.0)
+        is_determined = every(variance * diagonal(inverse) <= models.sizes**2)
+        return (2 * (f_earlier - f) < INSIGNIFICANT * variance) & ~is_determined
+
+    def covariance(self, x: Array) -> tuple[Array, Array]:
+        """(JᵀJ)⁻¹ with zeros for fixed parameters, and whether that is accurate."""
+        return inverse_on_face(self._accurate_gram(x), self._unfixed(x), 0.0)
+
+    def singular_covariance(self, x: Array) -> tuple[Array, Array]:
+        """The same by an SVD, with infinity for what the data do not determine; and J's rank."""
+
+        def work(part: Fits, x: Array) -> tuple[Array, Array]:
+            free = part._unfixed(x)
+            decomposition, _ = part._decomposed(x, 1 + 0 * x if free is None else free)
+            return like(decomposition.covariance(), x), like(decomposition.rank, x)
+
+        matrix, rank = self.in_blocks(work, x)
+        return matrix, rank
+
+    def _unfixed(self, x: Array) -> Array:
         xp, box = namespace(x), self.box
-        self._steps = xp.stack(
-            list(
-                step_sizes.steps_from_slopes(
-                    x, 0 * x, self._norms, self.scale.sizes(x), self._known()
-                )
-            )
-        )
-        B = self.evaluate(x)[1].B
-        free = xp.astype(box.lower < box.upper, x.dtype) if box else None
-        inverse, is_accurate = inverse_on_face(B, free, 0.0)
-        return xp.where(is_accurate, inverse, math.nan)
+        return xp.astype(box.lower < box.upper, x.dtype) + xp.zeros_like(x) if box else None
+
+    def _magnitude(self) -> Array:
+        """Of the data. Zeros are fitted by a model that fades away, so there the start shows it."""
+        return namespace(self.rows).where(self._data_norm > 0, self._data_norm, self._first_norm)
+
+    def _decomposed(self, x: Array, free: Array) -> tuple[Decomposition, Array]:
+        """J's SVD on the host, and the residuals whose product with J is the gradient."""
+        data = self._data.at(self.rows)
+        if data.is_exact:
+            r, rows = data.linearised(x)
+        else:
+            r = data.residuals(x)
+            rows = self._parabola(data, x, r).slope
+        least = min(LEAST_EFFECT * self.precision, 1e-5) * self._magnitude() / self.scale.sizes(x)
+        weights = data.reweighted(namespace(r).ones_like(r), r)
+        arrays = weights * rows, free, least, data.slopes(r) / (weights + 1e-300)
+        rows, free, least, r = map(to_numpy, arrays)
+        return Decomposition(rows, free, least, 100 * self.error), r
 
     def _is_linear(self, x: Array, f: Array, g: Array, B: Array, move: Array) -> Array:
         """Whether ½‖r + Jp‖² foretells the cost at the end of a move."""
@@ -168,40 +149,86 @@ class Fits(Problems):
     def _known(self) -> step_sizes.Magnitudes:
         return step_sizes.Magnitudes(self.precision, self._data_norm, self._first_norm)
 
+    # What follows forms J, a block at a time. Differences need steps, which come from J in turn.
+
+    def _remember_steps(self, x0: Array) -> None:
+        self._norms = 0 * x0
+        self.per_problem.append("_norms")
+        if not self._data.is_exact:
+            first_steps = step_sizes.steps_from_sizes(self.start, self.precision)
+            self._steps = namespace(x0).stack(list(first_steps))
+            self.per_problem.append("_steps")
+
+    def _linearised(self, x: Array) -> list[Array]:
+        """f, g and JᵀJ."""
+        xp = namespace(x)
+        f, g, B, *steps = self.in_blocks(Fits._linearise, x)
+        norms = diagonal(B) ** 0.5
+        is_defined = norm(norms) < math.inf
+        self._norms = xp.where(is_defined, norms, self._norms)
+        if steps:
+            self._steps = xp.where(is_defined, steps[0], self._steps)
+        return [f, g, B]
+
+    def _accurate_gram(self, x: Array) -> Array:
+        if not self._data.is_exact:
+            self._steps = namespace(x).stack(list(self._steps_at(x, 0 * x)))
+        return self._linearised(x)[2]
+
+    def _steps_at(self, x: Array, r: Array) -> step_sizes.Steps:
+        return step_sizes.steps_from_slopes(x, r, self._norms, self.scale.sizes(x), self._known())
+
+    def _parabola(self, data: BatchData, x: Array, r: Array) -> stencils.Parabola:
+        moves = stencils.two_moves(x, self._steps_at(x, r).central, self.box)
+        return stencils.central(data.sample, x, r, moves)
+
     def _linearise(self, x: Array) -> tuple[Array, ...]:
-        xp, data = namespace(x), self._data.at(self.rows)
-        r, steps, known = (
-            data.residuals(x),
-            step_sizes.Steps(*xp.unstack(self._steps)),
-            self._known(),
-        )
-        if data.jac:
-            norms = row_norms(rows := data.jacobian_rows(x))
+        xp, data, remembered = namespace(x), self._data.at(self.rows), []
+        if data.is_exact:
+            r, rows = data.linearised(x)
         else:
+            r, known, sizes = data.residuals(x), self._known(), self.scale.sizes(x)
             known = known._replace(start=norm(r)) if self._is_fresh else known
-            rows, norms, steps = step_sizes.adaptive_forward(
-                data.sample,
-                x,
-                r,
-                None if self._is_fresh else steps,
-                self.scale.sizes(x),
-                known,
-                self.box,
+            last = None if self._is_fresh else step_sizes.Steps(*xp.unstack(self._steps))
+            rows, _, steps = step_sizes.adaptive_forward(
+                data.sample, x, r, last, sizes, known, self.box
             )
-        return dot(r, r) / 2, matvec(rows, r), gram(rows), norms, xp.stack(list(steps))
+            remembered.append(xp.stack(list(steps)))
+        g, B = matvec(rows, data.slopes(r)), gram(data.reweighted(rows, r))
+        return data.cost(r), g, B, *remembered
 
     def _expand(self, x: Array) -> tuple[Array, Array]:
         data = self._data.at(self.rows)
-        r = data.residuals(x)
-        steps = step_sizes.steps_from_slopes(x, r, self._norms, self.scale.sizes(x), self._known())
-        if data.jac is None:
-            parabola = stencils.central(
-                data.sample, x, r, stencils.two_moves(x, steps.central, self.box)
-            )
-            S = stencils.AXES.hessian(data.sample, x, r, r, parabola)
-            return matvec(parabola.slope, r), gram(parabola.slope) + S
-        g = matvec(rows := data.jacobian_rows(x), r)
-        S = stencils.hessian_of_gradient(
-            lambda y: matvec(data.jacobian_rows(y), r), x, g, steps.forward, self.box
-        )
-        return g, gram(rows) + S
+        if data.is_exact:
+            r, rows = data.linearised(x)
+            g, steps = matvec(rows, slopes := data.slopes(r)), self._steps_at(x, r).forward
+            S = stencils.hessian_of_gradient(data.gradient_of(slopes), x, g, steps, self.box)
+        else:
+            parabola = self._parabola(data, x, r := data.residuals(x))
+            g = matvec(rows := parabola.slope, slopes := data.slopes(r))
+            S = stencils.AXES.hessian(data.sample, x, r, slopes, parabola)
+        return g, gram(data.reweighted(rows, r, is_observed=True)) + S
+
+
+class FusedFits(Fits):
+    """The same, by kernels that pass over the points once and hold no J."""
+
+    def __init__(self, data: BatchData, x0: Array, box: Box | None, precision: float) -> None:
+        super().__init__(data, x0, box, precision)
+        assert data.recorded and data.recorded.kernels
+        xp, self._kernels, shape = namespace(x0), data.recorded.kernels, data.y.shape
+        weights = [] if data.weights is None else [xp.broadcast_to(data.weights, shape)]
+        self._arrays = self._kernels[0].prepared([data.y, *weights, *data.own_x])
+
+    def value(self, x: Array) -> Array:
+        return self._kernels[0](self.rows, [x], self._arrays)[0]
+
+    def expansion(self, x: Array) -> tuple[Array, Array]:
+        g, H = self._kernels[2](self.rows, [x], self._arrays)
+        return g, H
+
+    def _remember_steps(self, x0: Array) -> None:
+        pass
+
+    def _linearised(self, x: Array) -> list[Array]:
+        return self._kernels[1](self.rows, [x], self._arrays)

@@ -4,12 +4,27 @@ from collections.abc import Callable
 
 import numpy as np
 
-from numopt.backend import Array, any_of, epsilon, like, namespace
-from numopt.box import Box
+from numopt.backend import Array, any_of, epsilon, is_numpy, like, namespace
+from numopt.box import Box, inside
 from numopt.scale import Scale
 
 ROWS_TOGETHER = 67
 ROWS_ALONE = 5
+
+
+def spread_rows(x: Array, box: Box | None, count: int) -> tuple[Array, Array]:
+    """Rows from all over the batch, with their points moved apart a little, within the bounds."""
+    xp = namespace(x)
+    rows = xp.asarray(np.linspace(0, x.shape[1] - 1, count).astype(np.int64), device=x.device)
+    if box:
+        ends = (a if a.shape[1] == 1 else xp.take(a, rows, axis=1) for a in (box.lower, box.upper))
+        box = Box(*ends)
+    x = x[:, rows] if is_numpy(x) else xp.take(x, rows, axis=1)  # `take` would copy a broadcast
+    spread = like(np.random.default_rng(0).uniform(-0.01, 0.01, x.shape), x)
+    spread = spread * Scale.of_start(x, box).start
+    if box:
+        spread = xp.where(box.blocks(x, spread), -spread, spread)
+    return rows, inside(box, x + spread)
 
 
 def check_independent(
@@ -27,23 +42,7 @@ def check_independent(
     """
     xp, (n, total) = namespace(x), x.shape
     count = next(b for b in range(min(total + 2, ROWS_TOGETHER), 1000) if b not in (n, *shape))
-    rows = xp.asarray(np.linspace(0, total - 1, count).astype(np.int64), device=x.device)
-    x = xp.take(x, rows, axis=1)
-    if box:
-        box = Box(
-            *(
-                xp.take(xp.broadcast_to(end, (n, total)), rows, axis=1)
-                for end in (box.lower, box.upper)
-            )
-        )
-    spread = (
-        0.01
-        * Scale.of_start(x, box).start
-        * like(np.random.default_rng(0).uniform(-1, 1, x.shape), x)
-    )
-    if box:
-        spread = xp.where(box.blocks(x, spread), -spread, spread)
-    x = box.project(x + spread) if box else x + spread
+    rows, x = spread_rows(x, box, count)
 
     def evaluated(cut: slice) -> Array:
         try:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
-from numopt.backend import Array, as_array, copy, diagonal, namespace
+from numopt.backend import Array, as_array, copy, diagonal, dot, larger, namespace
 from numopt.batch.model import Models
 from numopt.batch.problems import Problems
+from numopt.batch.recorded_function import RecordedFunction
 from numopt.batch.steps import damped_steps
 from numopt.box import Box
 from numopt.derivatives import stencils
@@ -25,6 +26,7 @@ class BatchFunction:
     hess: Callable[..., Any] | None
     args: tuple[Any, ...]
     batch_args: tuple[Array, ...]
+    recorded: RecordedFunction | None = None  # It stands for all three.
 
     def at(self, rows: Array) -> "BatchFunction":
         taken = (namespace(a).take(a, rows, axis=0) for a in self.batch_args)
@@ -51,26 +53,51 @@ class Minima(Problems):
     def __init__(
         self, function: BatchFunction, x0: Array, box: Box | None, precision: float
     ) -> None:
-        n, count = x0.shape
-        super().__init__(namespace(x0).arange(count, device=x0.device), x0, box, n)
+        (n, count), recorded = x0.shape, function.recorded
+        width = recorded.width if recorded else n
+        super().__init__(namespace(x0).arange(count, device=x0.device), x0, box, width)
         self._function, self.precision = function, precision
         self.accuracy = precision**limits.EXACT_DIGITS
+        self.error = 0.0 if recorded or function.jac else precision ** (2 / 3)
+        self._kernels = recorded.kernels if recorded else None
+        self._arrays = self._kernels[0].prepared(function.batch_args) if self._kernels else []
 
     def value(self, x: Array) -> Array:
-        return self._function.at(self.rows).batch_last(self._function.fun, x, 0)
+        if self._kernels:
+            return self._kernels[0](self.rows, [x], self._arrays)[0]
+        return self.in_blocks(Minima._value, x)[0]
 
     def evaluate(self, x: Array) -> tuple[Array, Models]:
-        xp, sizes = namespace(x), self.scale.sizes(x)
-        f, g, H = self.in_blocks(Minima._derivatives, x)
+        xp, (f, g, H) = namespace(x), self._expanded(x)
+        if self.doubts_sizes:
+            # As in `Scale.follow`, they stay at 1 or above, since a minimum may lie at the origin.
+            curvatures = abs(diagonal(H))
+            reach = ((dot(curvatures * x, x) + abs(f) / 100) / curvatures) ** 0.5
+            self.typical = xp.where(reach < self.start, larger(reach, 1.0), self.start)
+            self.typical = xp.minimum(self.typical, self.start)
+        sizes = self.scale.sizes(x)
         g = xp.where(xp.all(xp.isfinite(H), axis=(0, 1)), g, math.nan)
         return f, Models(g, H, x, newton_metric(g, diagonal(H), sizes), sizes)
 
     def expansion(self, x: Array) -> tuple[Array, Array]:
-        _, g, H = self.in_blocks(Minima._derivatives, x)
+        _, g, H = self._expanded(x)
         return g, H
 
-    def _derivatives(self, x: Array) -> tuple[Array, Array, Array]:
+    def _expanded(self, x: Array) -> list[Array]:
+        if self._kernels:
+            return self._kernels[1](self.rows, [x], self._arrays)
+        return self.in_blocks(Minima._derivatives, x)
+
+    def _value(self, x: Array) -> tuple[Array]:
+        function = self._function.at(self.rows)
+        if function.recorded:
+            return (function.recorded.value(x, function.batch_args),)
+        return (function.batch_last(function.fun, x, 0),)
+
+    def _derivatives(self, x: Array) -> tuple[Array, ...]:
         xp, function = namespace(x), self._function.at(self.rows)
+        if function.recorded:
+            return tuple(function.recorded.derivatives(x, function.batch_args))
         steps = steps_from_sizes(self.scale.sizes(x), self.precision)
         f = function.batch_last(function.fun, x, 0)
 

@@ -18,21 +18,25 @@ class Problems(ABC):
     """The problems `rows` of the user's data. `width` is the numbers that one takes to evaluate."""
 
     precision: float  # the rounding error of the user's function
+    error = 0.0  # the relative error of its gradient, if that comes from differences
     accuracy: float  # the error of x that the certificate aims for
     step: Solver
     initial_damping: float
+    doubts_sizes = False  # whether a start far too large may be why the certificate was refused
+    settled = 0.0  # a gain below this share of f is not pursued at a minimum that is not regular
 
     def __init__(self, rows: Array, x0: Array, box: Box | None, width: int) -> None:
         self.rows = rows
         self.start = self.typical = Scale.of_start(x0, box).start
-        self.per_problem = ["rows", "start", "typical"]  # the attributes with a batch axis
-        self._block, self._is_bounded = (
-            max(1, (BLOCK if is_numpy(x0) else free_bytes(x0) // 2**9 // x0.shape[0]) // width),
-            box is not None,
-        )
+        self.trials = namespace(x0).zeros_like(x0[0, :])  # the points that each has tried
+        self.per_problem = ["rows", "start", "typical", "trials"]  # those with a batch axis
+        numbers = BLOCK if is_numpy(x0) else free_bytes(x0) // 2**9 // x0.shape[0]
+        self._block, self._is_bounded = max(1, numbers // width), box is not None
         if box:
-            self._lower, self._upper = box.lower + 0 * x0, box.upper + 0 * x0
-            self.per_problem += ["_lower", "_upper"]
+            self._lower, self._upper = box.lower, box.upper
+            # Bounds that all problems share keep their one column.
+            own = {"_lower": box.lower, "_upper": box.upper}
+            self.per_problem += [name for name, end in own.items() if end.shape[1] > 1]
 
     @property
     def box(self) -> Box | None:
@@ -50,6 +54,18 @@ class Problems(ABC):
     def expansion(self, x: Array) -> tuple[Array, Array]:
         """The gradient and the Hessian, at or near the point last evaluated."""
 
+    def own_step(self, x: Array, free: Array) -> tuple[Array, Array] | None:
+        """A step that is more accurate than the Hessian allows, and whether it is unique."""
+        return None
+
+    def has_vanished(self, f: Array) -> Array:
+        """Whether f is known to be as low as it can be."""
+        return f < f
+
+    def is_hopeless(self, f_earlier: Array, f: Array, models: Models) -> Array:
+        """Whether to give up, when some trials have brought f down from `f_earlier`."""
+        return f < f
+
     def peek(self, x: Array) -> Array:
         return self.value(x)
 
@@ -64,14 +80,14 @@ class Problems(ABC):
             setattr(part, name, select(getattr(self, name), index))
         return part
 
-    def in_blocks(self, work: Callable[[Self, Array], tuple[Array, ...]], x: Array) -> list[Array]:
-        """The results of ``work(part, x_part)`` over all blocks, joined."""
-        count = x.shape[1]
+    def in_blocks(self, work: Callable[..., tuple[Array, ...]], *arrays: Array) -> list[Array]:
+        """The results of ``work(part, *its_arrays)`` over all blocks, joined."""
+        count = self.rows.shape[0]
         if count <= self._block:
-            return list(work(self, x))
+            return list(work(self, *arrays))
         cuts = (slice(k, min(k + self._block, count)) for k in range(0, count, self._block))
-        results = [work(self.subset(cut), x[:, cut]) for cut in cuts]
-        return [namespace(x).concat(parts, axis=-1) for parts in zip(*results, strict=True)]
+        results = [work(self.subset(cut), *(a[:, cut] for a in arrays)) for cut in cuts]
+        return [namespace(parts[0]).concat(parts, axis=-1) for parts in zip(*results, strict=True)]
 
 
 def select(array: Array, index: Array | slice) -> Array:

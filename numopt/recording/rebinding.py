@@ -22,6 +22,7 @@ from typing import Any
 
 import numpy as np
 
+from numopt.backend.devices import on_host
 from numopt.recording.built_ins import Alias, alias, convert, extreme
 from numopt.recording.proxy import proxy, takes_arrays
 from numopt.recording.stand_in import outside_array
@@ -82,6 +83,8 @@ class Rebinder:
             return alias(value, partial(convert, self.tape, value)) if converts else value
 
         module = _module_of(value)
+        if self.tape.reads_cupy_as_numpy and (twin := on_host(value)) is not value:
+            return self.rebind(twin)
         if module.startswith(_CHANCE) and module.partition(".")[0] in (*_CHANCE, "numpy"):
             self.tape.suspect("random numbers")
         if module.partition(".")[0] in LIBRARIES or module in _MATH:

@@ -1,6 +1,6 @@
 """Making a recording from one call of a function."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,7 @@ def record(
     tape = Tape(x, min(OPERATIONS + OPERATIONS_PER_VARIABLE * x0.size, MOST_OPERATIONS))
     outcome = None
     try:
-        outcome = _run(f, x0, args, tape)
+        outcome = _run(f, {x: x0}, args, tape)
     except Exception as error:
         tape.failure = tape.failure or _describe(error)
     # The second call is outside the handler, so that an error of f's own comes with no other.
@@ -98,14 +98,37 @@ def record(
     return recording
 
 
+def trace_call(
+    f: Callable[..., Any],
+    nodes: Sequence[graph.Node],
+    values: Sequence[Array],
+    args: tuple[Any, ...] = (),
+    reads_cupy_as_numpy: bool = False,
+) -> Trace:
+    """Extend a graph by ``f(*nodes, *args)``, in which the nodes have these values.
+
+    The caller must check the result against f. An exception of f's becomes `NotRecordable`.
+    """
+    tape = Tape(nodes[0], OPERATIONS)
+    tape.reads_cupy_as_numpy = reads_cupy_as_numpy
+    try:
+        _, y = _run(f, dict(zip(nodes, values, strict=True)), args, tape)
+    except Exception as error:
+        raise NotRecordable(tape.failure or _describe(error)) from None
+    if y is None:
+        raise NotRecordable(tape.failure)
+    _check_operations(trace := Trace(nodes[0], y, tape.guards), f)
+    return trace
+
+
 def _run(
-    f: Callable[..., Any], x0: Array, args: tuple[Any, ...], tape: Tape
+    f: Callable[..., Any], inputs: dict[graph.Node, Array], args: tuple[Any, ...], tape: Tape
 ) -> tuple[Any, graph.Node | None]:
     """The real result of the call, and its node unless the recording failed."""
-    rebinder, point = Rebinder(tape), x0.copy()
+    rebinder, points = Rebinder(tape), {node: a.copy() for node, a in inputs.items()}
     try:
-        stand_in = ArrayStandIn(tape, point, None, Memory(point, tape.x))
-        result = rebinder.rebind(f)(stand_in, *map(rebinder.rebind, args))
+        stand_ins = [ArrayStandIn(tape, a, None, Memory(a, node)) for node, a in points.items()]
+        result = rebinder.rebind(f)(*stand_ins, *map(rebinder.rebind, args))
         try:
             y = as_node(result, tape) if tape.open else None
         except (TypeError, ValueError):
@@ -116,7 +139,7 @@ def _run(
         rebinder.finish()
 
 
-def _check(trace: Trace, x0: Array, value: Any, f: Callable[..., Any]) -> None:
+def _check_operations(trace: Trace, f: Callable[..., Any]) -> None:
     x, y, guards = trace
     for node in graph.ancestors([y, *guards]):
         if node.op == "unknown":
@@ -125,6 +148,11 @@ def _check(trace: Trace, x0: Array, value: Any, f: Callable[..., Any]) -> None:
         raise NotRecordable(f"cannot record {_name(f)}, whose result is complex")
     if y is not x and y not in dependents(y, x)[-1:]:
         raise NotRecordable(f"cannot record {_name(f)}, whose result shows no dependence on x")
+
+
+def _check(trace: Trace, x0: Array, value: Any, f: Callable[..., Any]) -> None:
+    _check_operations(trace, f)
+    x, y, guards = trace
     try:
         with np.errstate(all="ignore"):
             (recorded, *tests), largest = interpret([y, *guards], x, x0)

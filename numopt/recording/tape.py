@@ -49,6 +49,7 @@ class Tape:
         self.guards: dict[Node, Guard] = {}
         self.failure: str | None = None
         self.doubt: str | None = None
+        self.reads_cupy_as_numpy = False  # A function for a GPU is recorded on the host.
 
     def count(self) -> None:
         self.operations += 1

@@ -76,7 +76,7 @@ def attempt(
     xp, box, sizes = namespace(x), objective.box, objective.scale.sizes(x)
     if not any_of(curvature.is_definite):
         return Attempt(x, f, curvature.is_definite, curvature.is_definite, math.inf)
-    rise, visible, own_sizes = _magnitudes(objective, x, f, curvature.diagonal)
+    rise, visible, own_sizes = magnitudes(objective, x, f, curvature.diagonal)
 
     p = curvature.solve(-g if held is None else xp.where(held, 0.0, -g), accuracy * own_sizes)
     is_near = curvature.is_definite & (_largest(p / sizes) < limits.REACH)
@@ -154,7 +154,7 @@ def _misfit(
     return even, (ahead - behind) / 2 / rise
 
 
-def _magnitudes(
+def magnitudes(
     objective: Examined, x: Array, f: Scalar, diagonal: Array
 ) -> tuple[Scalar, Scalar, Array]:
     """A rise in f that is well above its rounding error, and the sizes that f itself shows.

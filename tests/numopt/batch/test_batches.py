@@ -1,3 +1,4 @@
+import math
 import tracemalloc
 
 import numpy as np
@@ -10,6 +11,7 @@ from numopt import OptimizeWarning, curve_fit_batch, minimize_batch
 from numopt.api import batches
 from numopt.batch import problems
 from numopt.functions import rastrigin, rosenbrock
+from tests.black_box import BlackBox
 
 B, M = 12, 40
 RNG = np.random.default_rng(0)
@@ -40,14 +42,8 @@ def _small_chunks_and_blocks(monkeypatch):
 
 @pytest.fixture
 def together(monkeypatch):
-    """Fail if any problem leaves the vectorised path."""
-    remaining = batches.remaining
-
-    def none_remaining(*arguments):
-        assert remaining(*arguments) == []
-        return []
-
-    monkeypatch.setattr(batches, "remaining", none_remaining)
+    """Fail if any problem is refused its certificate."""
+    monkeypatch.setattr("numopt.batch.driver.probe", None)
 
 
 def scipy_fit(t, y, p0, **keywords):
@@ -63,13 +59,16 @@ def assert_row_matches(result, row, expected):
 
 
 @pytest.mark.usefixtures("together")
-@pytest.mark.parametrize("jac", [None, peak_jacobian])
+@pytest.mark.parametrize("how", ["differences", "given", "recorded", "kernel"])
 @pytest.mark.parametrize("bounds", [(-np.inf, np.inf), BOUNDS], ids=["free", "bounded"])
 @pytest.mark.parametrize(
     "sigma", [None, 0.1, SIGMA[0], np.diag(SIGMA[0] ** 2) + 1e-3], ids=["none", "0d", "1d", "2d"]
 )
-def test_each_fit_matches_scipy(jac, bounds, sigma):
+def test_each_fit_matches_scipy(use, how, bounds, sigma):
+    use(how)
+    jac = peak_jacobian if how == "given" else None
     result = curve_fit_batch(peak, T, Y, P0, sigma, bounds, jac)
+    assert result.derivatives == how.replace("kernel", "recorded")
     spread = np.full(M, sigma) if isinstance(sigma, float) else sigma
     for row in range(B):
         assert_row_matches(result, row, scipy_fit(T, Y[row], P0, sigma=spread, bounds=bounds))
@@ -117,6 +116,7 @@ def test_a_fixed_parameter_and_several_predictors():
     assert_allclose(result.cov[5], cov, atol=1e-8)
 
 
+@pytest.mark.usefixtures("source")
 def test_a_bad_row_affects_no_other():
     y, p0, sigma = Y.copy(), np.tile(P0, (B, 1)), SIGMA.copy()
     y[1, 5], y[2], p0[8, 2], sigma[9, 0], y[10] = np.nan, np.inf, np.nan, 0, 1e300
@@ -131,6 +131,7 @@ def test_a_bad_row_affects_no_other():
 
 
 @pytest.mark.parametrize("how", ["masked", "omitted"])
+@pytest.mark.usefixtures("source")
 def test_points_are_left_out(how):
     gaps = RNG.random((B, M)) < 0.2
     gaps[3] = True
@@ -141,6 +142,7 @@ def test_points_are_left_out(how):
         assert_row_matches(result, row, scipy_fit(T[~gaps[row]], Y[row, ~gaps[row]], P0))
 
 
+@pytest.mark.usefixtures("source")
 def test_irregular_fits_get_the_verdict_of_curve_fit():
     y = np.array([Y[0], np.full(M, 0.5) - 0.1 * np.exp(-T * T)])  # a dip: the height ends at 0
     with pytest.warns(OptimizeWarning, match="centre in 1, width in 1 of the fits"):
@@ -161,30 +163,40 @@ def test_compact_data_and_a_model_in_single_precision(dtype):
     assert_allclose((result.x[4] - expected) / np.sqrt(np.diag(cov)), 0, atol=0.02)
 
 
-@pytest.mark.parametrize(
-    "model",
-    [
-        lambda t, a, c: a * (g := np.exp(-((t - c) ** 2))) / g.sum(),
-        lambda t, a, c: a * (g := np.exp(-((t - c) ** 2))) / g.max(),
-        lambda t, a, c: a * np.roll(np.exp(-((t - c) ** 2)), 1) + np.roll(c * t, 1),
-        lambda t, a, c: a * np.cumsum(np.exp(-((t - c) ** 2))),
-        lambda t, a, c: a * t if c > 0 else c * t,
-        lambda t, a, c: np.polyval([a, c], t).mean(axis=0),
-    ],
-)
+FOR_ONE_FIT = [
+    lambda t, a, c: a * (g := np.exp(-((t - c) ** 2))) / g.sum(),
+    lambda t, a, c: a * (g := np.exp(-((t - c) ** 2))) / g.max(),
+    lambda t, a, c: a * np.roll(np.exp(-((t - c) ** 2)), 1) + np.roll(c * t, 1),
+    lambda t, a, c: a * np.cumsum(np.exp(-((t - c) ** 2))),
+    lambda t, a, c: a * t + c if c > 1.1 else a * t + 2 * c - 1.1,
+    lambda t, a, c: np.convolve(a * np.exp(-((t - c) ** 2)), [0.2, 0.5, 0.3], "same"),
+    lambda t, a, c: np.array([a, c]) @ np.array([t, t * t]),
+    lambda t, a, c: a * math.cos(c) * t + math.sin(c),
+]
+
+
+@pytest.mark.parametrize("model", FOR_ONE_FIT)
 @pytest.mark.parametrize("count", [1, B])
-def test_a_model_that_mixes_rows_is_refused(model, count):
+def test_a_model_may_be_written_for_one_fit(model, count):
+    truth = np.linspace([1, 0.8], [2, 1.3], count)
+    rows = [model(T, *p) + 1e-3 * np.sin(40 * T) for p in truth]
+    result = curve_fit_batch(model, T, rows, [1, 1])
+    for k, y in enumerate(rows):
+        assert_row_matches(result, k, numopt.curve_fit(model, T, y, [1, 1]))
+
+
+@pytest.mark.parametrize("model", FOR_ONE_FIT[:5])
+@pytest.mark.parametrize("count", [1, B])
+def test_a_model_that_mixes_rows_and_cannot_be_recorded_is_refused(model, count):
     with pytest.raises(ValueError, match="axis=-1, keepdims=True"):
-        curve_fit_batch(model, T, Y[:count], [1, 0])
+        curve_fit_batch(BlackBox(model), T, Y[:count], [1, 0])
 
 
 def test_finished_problems_cost_nothing_more():
     def rows_evaluated(p0):
-        rows = []
-        curve_fit_batch(
-            lambda t, *p: rows.append(len(p[0])) or peak(t, *p), T, np.tile(Y[0], (7, 1)), p0
-        )
-        return sum(rows)
+        model = BlackBox(peak)
+        curve_fit_batch(model, T, np.tile(Y[0], (7, 1)), p0)
+        return model.calls
 
     easy, hard = TRUTH[0], [300, 2, 4, 20]
     one_hard = rows_evaluated([hard, *6 * [easy]]) - rows_evaluated(easy)
@@ -211,8 +223,8 @@ def test_progress_and_an_interrupt(capsys):
     assert curve_fit_batch(peak, T, Y, P0, progress=True).success.all()
     assert "12/12" in capsys.readouterr().err
     with pytest.raises(KeyboardInterrupt) as caught:
-        curve_fit_batch(interrupted, T + 9 * (np.arange(B) >= 7)[:, None], Y, P0)
-    assert_array_equal(caught.value.result.success, np.arange(B) < 7)
+        curve_fit_batch(interrupted, T + 9 * (np.arange(B) >= 6)[:, None], Y, P0)
+    assert_array_equal(caught.value.result.success, np.arange(B) < 6)
 
 
 def test_an_empty_batch():
@@ -230,7 +242,12 @@ def test_an_empty_batch():
         ({"ydata": np.tile(Y[0], (M, 1)), "sigma": np.eye(M) + 1}, "could be a covariance"),
         ({"bounds": (0, 1)}, r"p0\[0\] is outside"),
         ({"bounds": ([0, 0], 9)}, "bounds for 2 variables"),
-        ({"jac": lambda t, *p: np.column_stack([t, t, t, t]).T}, "leave jac out"),
+        ({"f": BlackBox(peak), "jac": lambda t, *p: np.stack([t, t, t, t])}, "leave jac out"),
+        ({"noise": "poisson"}, "negative count"),
+        ({"noise": "poisson", "sigma": 1}, "takes no sigma"),
+        ({"noise": "white"}, "noise"),
+        ({"maxtime": -1}, "maxtime"),
+        ({"ydata": Y.reshape(3, 4, M), "p0": np.ones((4, 3, 4))}, r"has shape \(3, 4, 4\)"),
         ({"ydata": Y * np.nan, "nan_policy": "raise"}, "ydata contains NaN"),
     ],
 )
@@ -297,6 +314,11 @@ def test_a_wrong_gradient_is_no_success():
         lambda x: np.sum((x - x.mean()) ** 2, -1),
     ],
 )
-def test_a_function_that_mixes_rows_is_refused(fun):
+def test_a_function_may_be_written_for_one_problem_if_it_can_be_recorded(fun):
+    starts = np.array([[1.0, 2], [3, -1]])
+    result = minimize_batch(fun, starts)
+    assert result.success.all()
+    assert result.derivatives == "recorded"
+    assert_allclose([fun(x) for x in result.x], 0, atol=1e-16)
     with pytest.raises(ValueError, match=r"x\[..., i\]"):
-        minimize_batch(fun, np.ones((2, 2)))
+        minimize_batch(BlackBox(fun), starts)
