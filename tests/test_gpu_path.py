@@ -146,7 +146,7 @@ def test_training_reads_no_more_than_cg(reads, method, count, monkeypatch):
 
 
 @pytest.mark.parametrize("bounds", [(-np.inf, np.inf), (0, [2.5, 9])], ids=["free", "bounded"])
-def test_a_batch_reads_once_per_iteration(reads, cupy, monkeypatch, bounds):
+def test_a_batch_by_differences_reads_once_per_iteration(reads, cupy, monkeypatch, bounds):
     t, counts = far(np.linspace(0, 4, 20)), []
     y = far(RNG.uniform(1, 3, (100, 1))) * cupy.exp(-t) + far(RNG.normal(0, 0.01, (100, 20)))
 
@@ -156,12 +156,63 @@ def test_a_batch_reads_once_per_iteration(reads, cupy, monkeypatch, bounds):
 
     monkeypatch.setattr("numopt.batch.driver.iterate", watched)
     result = numopt.curve_fit_batch(
-        lambda t, a, k: a * cupy.exp(-k * t), t, y, [0.3, 6], bounds=bounds
+        lambda t, a, k: a * cupy.exp(-k * t), t, y, [0.3, 6], bounds=bounds, jac="2-point"
     )
     assert max(reads) <= FEW_SCALARS
     assert len(counts) > 5
     assert set(np.diff(counts[:6])) == {1}
     assert to_numpy(result.success).all()
+
+
+def peak(t, height, centre, width, floor):
+    return height * np.exp(-0.5 * ((t - centre) / width) ** 2) + floor
+
+
+@pytest.mark.parametrize("count", [30, 30_000])
+@pytest.mark.parametrize(
+    "settings", [{}, {"bounds": (0, [80, 9, 9, 9]), "noise": "poisson"}], ids=["free", "counts"]
+)
+def test_a_batched_fit_takes_few_launches_whatever_its_size(emulator, cupy, count, settings):
+    t, truth = np.linspace(0, 9, 30), RNG.uniform([50, 4, 0.7, 3], [99, 5, 1.5, 8], (count, 4))
+    y, p0 = RNG.poisson(peak(t, *truth.T[..., None])), [60, 4.5, 1, 5]
+
+    def model(t, height, centre, width, floor):
+        return height * cupy.exp(-0.5 * ((t - centre) / width) ** 2) + floor
+
+    emulator.counts.clear()
+    result = numopt.curve_fit_batch(model, t, y, p0, device="cuda", **settings)
+    assert emulator.counts["launches"] <= 1500
+    assert result.derivatives == "recorded"
+    expected = numopt.curve_fit_batch(peak, t, y, p0, **settings)
+    assert expected.success.all()
+    assert to_numpy(result.success).all()
+    assert_allclose(to_numpy(result.x), expected.x, rtol=1e-5)
+    assert_allclose(to_numpy(result.cov), expected.cov, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:The data do not determine")
+def test_irregular_problems_of_a_batch_end_on_the_device_as_on_the_host(cupy):
+    t = np.linspace(0, 9, 30)
+    y = [peak(t, 9, 4, 1, 2), 0 * t, 7 + 0 * t, np.nan * t, 30 - (t - 4) ** 2 - 0.01 * (t - 4) ** 4]
+    result = numopt.curve_fit_batch(peak, t, y, [5, 4.5, 1, 1], device="cuda")
+    assert_array_equal(to_numpy(result.status), [0, 0, 0, 3, 2])
+    assert_array_equal(np.isinf(to_numpy(result.cov[:, 1, 1])), [0, 1, 1, 0, 1])
+
+    starts = far([[0.0, 0], [3, 1]])  # The first is a saddle.
+    found = numopt.minimize_batch(lambda x: (x[0] ** 2 - 1) ** 2 + x[1] ** 4, starts)
+    assert to_numpy(found.success).all()
+    assert_allclose(abs(to_numpy(found.x)), [[1, 0], [1, 0]], atol=1e-3)
+
+
+def test_a_model_that_no_kernel_offers_stays_on_the_device_if_it_can(cupy):
+    t = np.linspace(0, 9, 30)
+    y = np.cumsum(peak(t, [[9], [5]], 4, 1, 2), axis=-1)
+    for axis, source in (-1, "differences"), (None, "recorded"):
+        result = numopt.curve_fit_batch(
+            lambda t, *p, axis=axis: np.cumsum(peak(t, *p), axis), t, y, [7, 4, 2, 1], device="cuda"
+        )
+        assert result.derivatives == source
+        assert_allclose(to_numpy(result.x), [[9, 4, 1, 2], [5, 4, 1, 2]], rtol=1e-6)
 
 
 STAGES = [

@@ -3,10 +3,13 @@
 import math
 import time
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
-from numopt.backend import Array, is_finite, namespace, norm
+from numopt.backend import Array, is_finite, namespace, norm, where
+from numopt.batch.fusion import fused
 from numopt.batch.levenberg_marquardt import Iterates, iterate, start
+from numopt.batch.model import Models
 from numopt.batch.probe import probe
 from numopt.batch.problems import Problems, joined, select
 from numopt.verdict import Status, limits
@@ -16,6 +19,7 @@ from numopt.verdict.curvature import Dense
 GAINS = 5e-4, 1e-7, *8 * [1e-11]  # the relative decrease at which each round stops
 MOST_TRIALS = 100  # in a round
 PATIENCE = 12  # trials between the questions whether a problem is hopeless
+BURST = 4  # trials that a GPU runs between looks at which problems have settled
 MOST_DAMPING = 1e20
 ATTEMPT = 3  # the points that one Newton step of the certificate tries
 
@@ -105,19 +109,23 @@ def _descend(
 
     active, undefined = split(is_finite(iterates.f) & is_finite(norm(iterates.models.g)))
     settled, failures = [], [Ending(group().at(undefined), Status.NOT_FINITE)]
-    f_earlier = iterates.f
-    for count in range(1, int(min(MOST_TRIALS, budget.trials - 1)) + 1):
+    f_earlier, burst = iterates.f, BURST if problems.is_fused else 1
+    for count in range(burst, MOST_TRIALS + 1, burst) if budget.trials > 1 else ():
         if active.shape[0] == 0 or budget.is_overdue:
             break
         if active.shape[0] < iterates.f.shape[0]:
             problems, iterates = problems.subset(active), iterates.subset(active)
             f_earlier = select(f_earlier, active)
-        iterates, goes_on = _advance(problems, iterates, gain, budget.trials)
-        is_done = ~goes_on
+        if problems.is_fused:
+            goes_on = is_finite(iterates.f)
+            for _ in range(burst):
+                iterates, goes_on = _advance_some(problems, iterates, gain, budget.trials, goes_on)
+        else:
+            iterates, goes_on = _advance(problems, iterates, gain, budget.trials)
         if count % PATIENCE == 0:
             is_hopeless = goes_on & problems.is_hopeless(f_earlier, iterates.f, iterates.models)
             failures.append(Ending(group().split(is_hopeless)[0], Status.STALLED))
-            active, done = split(goes_on & ~is_hopeless)[0], split(is_done)[0]
+            active, done = split(goes_on & ~is_hopeless)[0], split(~goes_on)[0]
             f_earlier = iterates.f
         else:
             active, done = split(goes_on)
@@ -141,6 +149,20 @@ def _advance(
     return iterates, can_move & ~has_settled & (problems.trials < most_trials)
 
 
+@fused
+def _advance_some(
+    problems: Problems, iterates: Iterates, gain: float, most_trials: float, is_active: Array
+) -> tuple[Iterates, Array]:
+    """`_advance`, which leaves the problems that are not active as they are."""
+    trials = problems.trials
+    (f, models, damping), goes_on = _advance(problems, iterates, gain, most_trials)
+    chosen = partial(where, is_active)
+    problems.trials = chosen(problems.trials, trials)
+    models = Models(*map(chosen, models, iterates.models))
+    kept = Iterates(chosen(f, iterates.f), models, chosen(damping, iterates.damping))
+    return kept, is_active & goes_on
+
+
 def _certify(group: Group, budget: Budget) -> tuple[Group, Group]:
     """The problems that a few Newton steps lead to a regular minimum, and the others."""
     nothing = group.at(group.problems.rows[:0])
@@ -160,6 +182,7 @@ def _certify(group: Group, budget: Budget) -> tuple[Group, Group]:
     return _joined(regular), _joined([*refused, group])
 
 
+@fused
 def _attempt(problems: Problems, x: Array, f: Array) -> Attempt:
     """One Newton step of the certificate, with a fresh Hessian for every problem."""
     g, H = problems.expansion(x)

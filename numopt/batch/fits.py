@@ -15,8 +15,10 @@ from numopt.backend import (
     namespace,
     norm,
     to_numpy,
+    where,
 )
 from numopt.batch.data import BatchData
+from numopt.batch.fusion import fused
 from numopt.batch.model import Models
 from numopt.batch.problems import Problems
 from numopt.batch.singular import Decomposition
@@ -93,6 +95,7 @@ class Fits(Problems):
     def has_vanished(self, f: Array) -> Array:
         return 2 * f <= (ROUNDINGS * self.precision * self._magnitude()) ** 2
 
+    @fused
     def is_hopeless(self, f_earlier: Array, f: Array, models: Models) -> Array:
         """Whether the fit gains nothing significant, while some error bar exceeds its parameter.
 
@@ -103,6 +106,7 @@ class Fits(Problems):
         is_determined = every(variance * diagonal(inverse) <= models.sizes**2)
         return (2 * (f_earlier - f) < INSIGNIFICANT * variance) & ~is_determined
 
+    @fused
     def covariance(self, x: Array) -> tuple[Array, Array]:
         """(JᵀJ)⁻¹ with zeros for fixed parameters, and whether that is accurate."""
         return inverse_on_face(self._accurate_gram(x), self._unfixed(x), 0.0)
@@ -124,7 +128,7 @@ class Fits(Problems):
 
     def _magnitude(self) -> Array:
         """Of the data. Zeros are fitted by a model that fades away, so there the start shows it."""
-        return namespace(self.rows).where(self._data_norm > 0, self._data_norm, self._first_norm)
+        return where(self._data_norm > 0, self._data_norm, self._first_norm)
 
     def _decomposed(self, x: Array, free: Array) -> tuple[Decomposition, Array]:
         """J's SVD on the host, and the residuals whose product with J is the gradient."""
@@ -216,19 +220,19 @@ class FusedFits(Fits):
     def __init__(self, data: BatchData, x0: Array, box: Box | None, precision: float) -> None:
         super().__init__(data, x0, box, precision)
         assert data.recorded and data.recorded.kernels
-        xp, self._kernels, shape = namespace(x0), data.recorded.kernels, data.y.shape
+        xp, shape = namespace(x0), data.y.shape
         weights = [] if data.weights is None else [xp.broadcast_to(data.weights, shape)]
-        self._arrays = self._kernels[0].prepared([data.y, *weights, *data.own_x])
+        self.use_kernels(data.recorded.kernels, [data.y, *weights, *data.own_x])
 
     def value(self, x: Array) -> Array:
-        return self._kernels[0](self.rows, [x], self._arrays)[0]
+        return self.run_kernel(0, x)[0]
 
     def expansion(self, x: Array) -> tuple[Array, Array]:
-        g, H = self._kernels[2](self.rows, [x], self._arrays)
+        g, H = self.run_kernel(2, x)
         return g, H
 
     def _remember_steps(self, x0: Array) -> None:
         pass
 
     def _linearised(self, x: Array) -> list[Array]:
-        return self._kernels[1](self.rows, [x], self._arrays)
+        return self.run_kernel(1, x)

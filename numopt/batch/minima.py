@@ -59,12 +59,12 @@ class Minima(Problems):
         self._function, self.precision = function, precision
         self.accuracy = precision**limits.EXACT_DIGITS
         self.error = 0.0 if recorded or function.jac else precision ** (2 / 3)
-        self._kernels = recorded.kernels if recorded else None
-        self._arrays = self._kernels[0].prepared(function.batch_args) if self._kernels else []
+        if recorded and recorded.kernels:
+            self.use_kernels(recorded.kernels, function.batch_args)
 
     def value(self, x: Array) -> Array:
-        if self._kernels:
-            return self._kernels[0](self.rows, [x], self._arrays)[0]
+        if self.kernels:
+            return self.run_kernel(0, x)[0]
         return self.in_blocks(Minima._value, x)[0]
 
     def evaluate(self, x: Array) -> tuple[Array, Models]:
@@ -84,8 +84,8 @@ class Minima(Problems):
         return g, H
 
     def _expanded(self, x: Array) -> list[Array]:
-        if self._kernels:
-            return self._kernels[1](self.rows, [x], self._arrays)
+        if self.kernels:
+            return self.run_kernel(1, x)
         return self.in_blocks(Minima._derivatives, x)
 
     def _value(self, x: Array) -> tuple[Array]:

@@ -82,7 +82,8 @@ class _Probe:
         is_firm = (rises_at <= NEAR) | (is_foreseen & (rises_at < np.inf)) | is_blocked
         is_unused = (rises_at == np.inf).all(axis=0)
         is_fine = is_firm.all(axis=0) | is_unused
-        is_level_or_rises = (is_fine | self._is_hinge(~is_fine & (self._f == 0))).all(axis=0)
+        is_hinge = self._is_hinge(~is_fine & (self._f == 0))
+        is_level_or_rises = (is_fine | is_hinge).all(axis=0)
         is_constant = is_unused.all(axis=0) & self._free.any(axis=0)
 
         k = len(self._is_flat)
@@ -91,7 +92,9 @@ class _Probe:
         if self._own_step:
             step, is_unique = self._own_step
             is_drifting &= ~(is_unique & (self._length(step) < limits.SAME_HESSIAN))
-        is_stationary = self._is_smooth & ~self.is_lower & (self._promise <= 10 * self._margin)
+        # A difference that straddles a hinge shows a slope that is not there.
+        has_no_slope = (self._promise <= 10 * self._margin) | is_hinge.any(axis=0)
+        is_stationary = self._is_smooth & ~self.is_lower & has_no_slope
         return is_stationary & is_level_or_rises & ~is_constant & ~is_drifting
 
     def _is_hinge(self, asked: Array) -> Array:

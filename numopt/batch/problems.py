@@ -9,9 +9,11 @@ from numopt.backend import Array, free_bytes, is_numpy, namespace
 from numopt.batch.model import Models
 from numopt.batch.steps import Solver
 from numopt.box import Box
+from numopt.recording.kernel import Kernel
 from numopt.scale import Scale
 
 BLOCK = 2**15  # numbers in each array that the user's function makes, so that they stay in cache
+MOST_FUSED = 8  # variables, since a kernel writes out each operation of a factorization
 
 
 class Problems(ABC):
@@ -20,9 +22,14 @@ class Problems(ABC):
     precision: float  # the rounding error of the user's function
     error = 0.0  # the relative error of its gradient, if that comes from differences
     accuracy: float  # the error of x that the certificate aims for
+    _lower: Array
+    _upper: Array
     step: Solver
     initial_damping: float
     doubts_sizes = False  # whether a start far too large may be why the certificate was refused
+    kernels: list[Kernel] | None = None  # for f, and for its derivatives
+    kernel_data: Sequence[Array] = ()
+    is_fused = False  # whether the loop runs in kernels too; see `fusion`
     settled = 0.0  # a gain below this share of f is not pursued at a minimum that is not regular
 
     def __init__(self, rows: Array, x0: Array, box: Box | None, width: int) -> None:
@@ -33,10 +40,19 @@ class Problems(ABC):
         numbers = BLOCK if is_numpy(x0) else free_bytes(x0) // 2**9 // x0.shape[0]
         self._block, self._is_bounded = max(1, numbers // width), box is not None
         if box:
-            self._lower, self._upper = box.lower, box.upper
-            # Bounds that all problems share keep their one column.
-            own = {"_lower": box.lower, "_upper": box.upper}
-            self.per_problem += [name for name, end in own.items() if end.shape[1] > 1]
+            # On the host, bounds that all problems share keep their one column.
+            for name, end in ("_lower", box.lower), ("_upper", box.upper):
+                is_shared = is_numpy(x0) and end.shape[1] == 1
+                setattr(self, name, end if is_shared else end + namespace(x0).zeros_like(x0))
+                self.per_problem += [] if is_shared else [name]
+
+    def use_kernels(self, kernels: list[Kernel], data: Sequence[Array]) -> None:
+        self.kernels, self.kernel_data = kernels, Kernel.prepared(data)
+        self.is_fused = not is_numpy(self.rows) and self.start.shape[0] <= MOST_FUSED
+
+    def run_kernel(self, order: int, x: Array) -> list[Array]:
+        assert self.kernels
+        return self.kernels[order](self.rows, [x], self.kernel_data)
 
     @property
     def box(self) -> Box | None:

@@ -32,10 +32,10 @@ from numopt.steps.levenberg_marquardt import FACTORIZATIONS, raised_damping
 Solver: TypeAlias = Callable[[Models, Array], tuple[Array, Array]]
 
 
-def damped_steps(models: Models, damping: Array) -> tuple[Array, Array]:
+def damped_steps(models: Models, damping: Array, on_device: int = 8) -> tuple[Array, Array]:
     """`steps.damped_step`: solve (B + λD²)p = -g, with λ raised where that is not definite."""
     g, squares = models.g, models.metric * models.metric
-    for _ in rounds(g, FACTORIZATIONS, on_device=8):
+    for _ in rounds(g, FACTORIZATIONS, on_device):
         shift = damping * squares
         factor, is_definite = factorize(plus_diagonal(models.B, shift))
         if not may_hold(~is_definite):
@@ -58,7 +58,7 @@ def cauchy_points(models: Models, radius: Array) -> tuple[Array, Array]:
 
 def levenberg_marquardt_steps(models: Models, damping: Array) -> tuple[Array, Array]:
     """`steps.levenberg_marquardt_step`: the better of the damped step and the Cauchy point."""
-    p, value = damped_steps(models, damping)
+    p, value = damped_steps(models, damping, on_device=2)  # Only rounding makes JᵀJ indefinite.
     cauchy_p, cauchy_value = cauchy_points(models, norm(models.g / models.metric) / damping)
     is_better = value <= cauchy_value  # NaN loses
     if not may_hold(~is_better):

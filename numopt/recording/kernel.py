@@ -3,12 +3,14 @@
 import math
 from collections.abc import Hashable, Sequence
 from hashlib import sha256
+from typing import Any
 
 import numpy as np
 
 from numopt.backend import Array, compiled, like, namespace
-from numopt.recording.graph import Node, ancestors
+from numopt.recording.graph import Node, ancestors, make
 from numopt.recording.pointwise import Pointwise, Term
+from numopt.recording.symbols import Symbols, node_of, symbols_of
 
 
 class Kernel:
@@ -36,6 +38,9 @@ class Kernel:
         outputs: Sequence[Node],
         derivatives: set[Node],
     ) -> None:
+        self.columns, self.data, self.derivatives = columns, data, derivatives
+        self.extensions: dict[Hashable, Any] = {}  # for the kernels that have this one inside them
+        self._nodes = outputs
         lowering, first = Pointwise(list(columns), derivatives), np.zeros(1, int)
         for v in ancestors(outputs):  # In this order, long chains need no deep recursion.
             if not v.shape:
@@ -55,6 +60,8 @@ class Kernel:
 
     def __call__(self, rows: Array, columns: Sequence[Array], data: Sequence[Array]) -> list[Array]:
         """The outputs for the problems whose data are in these `rows`."""
+        if isinstance(columns[0], Symbols):
+            return self._inlined(columns)
         xp, count, x = namespace(rows), rows.shape[0], columns[0]
         if namespace(self._table) is not xp:
             self._table = like(self._table, x)
@@ -67,6 +74,17 @@ class Kernel:
             results.append(xp.reshape(out[start:stop, :], (*shape, count)))
             start = stop
         return results
+
+    def _inlined(self, columns: Sequence[Symbols]) -> list[Symbols]:
+        """The outputs as part of a larger graph, which has the same data."""
+        twins = dict(zip(self.columns, map(node_of, columns), strict=True))
+        for v in ancestors(self._nodes):
+            if v.op != "input":
+                args = tuple(twins.get(a, a) for a in v.args)
+                twins[v] = make(v.op, args, v.params, v.shape, v.kind)
+                if v in self.derivatives:
+                    self.derivatives.add(twins[v])
+        return [symbols_of(twins.get(v, v)) for v in self._nodes]
 
 
 def fingerprint(outputs: Sequence[Node]) -> Hashable:
