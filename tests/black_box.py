@@ -25,3 +25,11 @@ class BlackBox:
         if self.calls > self.cap:
             pytest.fail(f"still running after {self.cap} calls")
         return self.f(x, *p) if p else self.f(through_bytes(x))
+
+
+def in_form(form, f, cap=np.inf):
+    """f as a black box, or as it was written, so that it may be recorded."""
+    return BlackBox(f, cap) if form == "black-box" else f
+
+
+both_forms = pytest.mark.parametrize("form", ["plain", "black-box"])

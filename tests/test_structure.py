@@ -133,3 +133,43 @@ def test_each_part_documents_its_parameters_its_result_and_its_source(name):
     assert documented == list(inspect.signature(part).parameters)
     assert "Returns" in sections or inspect.isclass(part)
     assert "References" in sections or name in NOT_ALGORITHMS
+
+
+def writes_in(source):
+    """The assignments to anything that is reached through an objective or one of its parts."""
+    parts = {"objective", "function", "derivatives", "scale", "box", "known"}
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
+            owner = ast.unparse(node.value)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) in ("setattr", "vars"):
+            owner = ast.unparse(node.args[0])
+        elif isinstance(node, ast.Attribute) and node.attr in ADAPTING:
+            owner = ast.unparse(node.value)
+        else:
+            continue
+        if parts & set(re.findall("[a-z]+", owner)):
+            yield ast.unparse(node)
+
+
+ADAPTING = {"calibrate", "serve_newton", "follow", "lift_caps"}  # These change their object.
+
+
+def test_the_verdict_only_reads_the_objective():
+    paths = list((ROOT / "numopt" / "verdict").glob("*.py"))
+    assert len(paths) > 5
+    found = {path.name: list(writes_in(path.read_text(encoding="utf-8"))) for path in paths}
+    assert not {name: lines for name, lines in found.items() if lines}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "objective.precision = 1",
+        "self._objective.function.calls += 1",
+        "a, objective.x0[0] = 1, 2",
+        "setattr(objective.scale, 'start', x)",
+        "self.objective.calibrate(x)",
+    ],
+)
+def test_a_write_is_recognised(line):
+    assert list(writes_in(line))
