@@ -1,6 +1,7 @@
 """The `hess_inv` of a result: the inverse of the true Hessian, solved for when it is used."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,11 +39,18 @@ class Inverse:
         self.x = x
         self._objective: Objective | None = objective
         self._matrix: Array = None
-        self._f = objective.value(x)
+        # These show later whether the function has changed. Its least value alone may not: a sum
+        # of squares is zero there under any weights.
+        self._values = [(point, objective.value(point)) for point in (x, objective.x0)]
         if hessian is not None:
             self._invert(hessian)
 
     def __getstate__(self) -> dict[str, Any]:
+        """The function cannot be pickled, so a matrix that exact gradients can give is formed."""
+        is_exact = self._objective and self._objective.derivatives.name != "differences"
+        if is_exact and self.x.shape[0] <= limits.MOST_DENSE:
+            with suppress(ValueError):  # The data have changed, and the rest is still worth saving.
+                self.matrix()
         return {**vars(self), "_objective": None}
 
     def __deepcopy__(self, memo: Any) -> "Inverse":
@@ -77,12 +85,13 @@ class Inverse:
 
     def _model(self) -> Model:
         objective, x = self._checked_objective(), self.x
-        change = abs(float(objective.function.at_nearby(x)[0]) - self._f)
-        if change > limits.MARGIN * objective.noise(x) + 1e-9 * abs(self._f):
-            raise ValueError(
-                "hess_inv is computed when it is first used, and fun or its data have changed "
-                "since the run; call its todense() before you change them"
-            )
+        for point, f in self._values:
+            change = abs(float(objective.function.at_nearby(point)[0]) - f) - 1e-9 * abs(f)
+            if change > 0 and change > limits.MARGIN * objective.noise(point):
+                raise ValueError(
+                    "hess_inv is computed when it is first used, and fun or its data have changed "
+                    "since the run; call its todense() before you change them"
+                )
         g = objective.gradient(x)
         return Model(g, lambda: objective.hessian(x, g))
 
