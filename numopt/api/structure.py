@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from scipy.optimize import Bounds
 
 from numopt.api import arguments
 from numopt.backend import Array, as_array, is_array, is_numpy, namespace, to_numpy
@@ -34,7 +35,7 @@ class Structure(Layout):
         super().__init__([])
         parts, size = [], 0
         for path, value in _entries(start):
-            value = as_array(value)
+            value = _leaf(value, _label(name, path))
             flat = namespace(value).reshape(value, (-1,))
             parts.append(arguments.starting_point(flat, _label(name, path)))
             self.leaves.append(Leaf(path, value.shape, slice(size, size + flat.shape[0])))
@@ -45,14 +46,21 @@ class Structure(Layout):
         self.start = self._joined(parts)
 
     def flatten(self, tree: Any, source: str) -> Array:
-        """The vector of a dict that `source` returned. Anything else is flat already."""
+        """The vector of a dict from `source`. Anything else is flat already.
+
+        A Jacobian has one more axis before those of each parameter, and becomes a matrix.
+        """
         if not isinstance(tree, Mapping):
             return tree
-        given = dict(_entries(tree))
-        shapes = {path: as_array(value).shape for path, value in given.items()}
-        if shapes != {leaf.path: leaf.shape for leaf in self.leaves}:
-            raise ValueError(f"{source} must return a dict with the keys and shapes of x0")
-        return self._joined([as_array(given[leaf.path]) for leaf in self.leaves])
+        given = {path: _leaf(value, _label(source, path)) for path, value in _entries(tree)}
+        first = self.leaves[0]
+        shape = given[first.path].shape if first.path in given else ()
+        rows = shape[:1] if len(shape) == len(first.shape) + 1 else ()
+        shapes = {path: value.shape for path, value in given.items()}
+        if shapes != {leaf.path: (*rows, *leaf.shape) for leaf in self.leaves}:
+            wanted = listed([f"{leaf.name} {leaf.shape}" for leaf in self.leaves])
+            raise ValueError(f"the dict from {source} must have these keys and shapes: {wanted}")
+        return self._joined([given[leaf.path] for leaf in self.leaves], rows)
 
     def ends(self, bounds: Mapping[Any, Any]) -> tuple[Array, Array]:
         """The lower and upper bounds of the vector, from (lower, upper) by name.
@@ -62,16 +70,8 @@ class Structure(Layout):
         lower, upper = (np.full(self.start.shape, end) for end in (-math.inf, math.inf))
         for path, pair in _entries(bounds):
             for leaf in self.named(path, "bounds"):
-                try:
-                    low, high = (None, None) if pair is None else pair
-                    for ends, end in (lower, low), (upper, high):
-                        if end is not None:
-                            ends[leaf.place] = np.broadcast_to(to_numpy(end), leaf.shape).ravel()
-                except (TypeError, ValueError):
-                    raise ValueError(
-                        f"{_label('bounds', path)} must be (lower, upper), each None, a number or "
-                        f"of shape {leaf.shape}"
-                    ) from None
+                low, high = _ends_of(pair, leaf, _label("bounds", path))
+                lower[leaf.place], upper[leaf.place] = low.ravel(), high.ravel()
         return lower, upper
 
     def named(self, path: Path, source: str) -> list[Leaf]:
@@ -90,9 +90,13 @@ class Structure(Layout):
         def converted(*given: Any, **keywords: Any) -> Any:
             trees = [self.unflatten(vector) for vector in given[:vectors]]
             result = function(*trees, *given[vectors:], **keywords)
-            if isinstance(result, tuple) and len(result) == 2:  # a value and its gradient
+            if source != "fun":
+                return self.flatten(result, source)
+            if isinstance(result, Mapping):
+                raise ValueError("fun must return a number or an array, and not a dict")
+            if isinstance(result, tuple | list) and len(result) == 2:  # perhaps with a gradient
                 return result[0], self.flatten(result[1], source)
-            return self.flatten(result, source)
+            return result
 
         return converted
 
@@ -104,7 +108,7 @@ class Structure(Layout):
             return lambda intermediate_result: callback(
                 intermediate_result=self.in_result(intermediate_result)
             )
-        return lambda x: callback(self.unflatten(x))
+        return lambda x, *state: callback(self.unflatten(x), *map(self.in_result, state))
 
     def in_result(self, result: Any) -> Any:
         """A result with dicts in place of its vectors. Its matrices keep the vector's order."""
@@ -117,9 +121,45 @@ class Structure(Layout):
             result["allvecs"] = list(map(self.unflatten, result["allvecs"]))
         return result
 
-    def _joined(self, parts: list[Array]) -> Array:
+    def _joined(self, parts: list[Array], rows: tuple[int, ...] = ()) -> Array:
         xp, device = namespace(self._prototype), self._prototype.device
-        return xp.concat([xp.reshape(xp.asarray(part, device=device), (-1,)) for part in parts])
+        flat = [xp.reshape(xp.asarray(part, device=device), (*rows, -1)) for part in parts]
+        return xp.concat(flat, axis=-1)
+
+
+def _leaf(value: Any, label: str) -> Array:
+    try:
+        return as_array(value)
+    except ValueError:
+        raise ValueError(
+            f"{label} must be a number or one array; put arrays of different shapes in a dict"
+        ) from None
+
+
+def _ends_of(pair: Any, leaf: Leaf, label: str) -> tuple[Array, Array]:
+    """The lower and upper bounds of one parameter, in its shape."""
+    if isinstance(pair, Bounds):
+        pair = tuple(end.item() if end.size == 1 else end for end in (pair.lb, pair.ub))
+    # For two numbers, a list with a pair for each would pass for (lower, upper) as well.
+    if isinstance(pair, list) and any(isinstance(item, list | tuple) for item in pair):
+        raise ValueError(f"{label} must be one tuple (lower, upper), and not a list of pairs")
+    try:
+        low, high = (None, None) if pair is None else pair
+        low, high = _filled(low, -math.inf, leaf.shape), _filled(high, math.inf, leaf.shape)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"{label} must be (lower, upper), each None, a number or of shape {leaf.shape}"
+        ) from None
+    if not np.all((low <= high) & (low < math.inf) & (high > -math.inf)):
+        raise ValueError(f"the bounds on {leaf.name} hold no number: {low} to {high}")
+    return low, high
+
+
+def _filled(end: Any, open_end: float, shape: tuple[int, ...]) -> Array:
+    values = to_numpy(end)
+    if values.dtype == object:
+        values = np.where(np.equal(values, np.array(None)), open_end, values)
+    return np.broadcast_to(values.astype(float), shape)
 
 
 def _entries(tree: Mapping[Any, Any], path: Path = ()) -> Iterator[tuple[Path, Any]]:
