@@ -124,7 +124,7 @@ def checked_vector(value: Any, x: Array, source: str) -> Array:
 
 
 def checked_matrix(value: Any, shape: tuple[int, int], x: Array, source: str) -> Operator:
-    """A copy of a dense matrix, or a sparse matrix or operator as it is.
+    """A copy of a dense matrix or a data frame, or a sparse matrix or operator as it is.
 
     Parameters
     ----------
@@ -141,7 +141,7 @@ def checked_matrix(value: Any, shape: tuple[int, int], x: Array, source: str) ->
     -------
     Operator
     """
-    if is_array(value) or not hasattr(value, "shape"):
+    if is_array(value) or hasattr(value, "to_numpy") or not hasattr(value, "shape"):
         value = like(value, x)
         if value.ndim < 2 and 1 in shape and math.prod(value.shape) == math.prod(shape):
             value = namespace(x).reshape(value, shape)

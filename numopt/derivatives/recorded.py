@@ -8,6 +8,7 @@ import numpy as np
 from numopt.backend import Array, Operator, Product, all_finite, is_sparse, norm, random_like
 from numopt.box import inside
 from numopt.derivatives.interface import Derivatives, Function, Hessian
+from numopt.memo import Memo
 from numopt.recording import NotRecordable, Recording, record
 
 # A recording costs about as much as a few dozen calls. A function that needs a new one at every
@@ -16,6 +17,9 @@ LEAST_RECORDINGS = 5
 # For the one Hessian of a verdict, this many exact gradients are quicker than generating more code.
 FEW_VARIABLES = 50
 DENSE_COLUMNS = 100  # Up to this many, a dense Jacobian or Hessian is quicker than a sparse one.
+HALVINGS = 36  # These bring two points so close that only a jump can separate their values.
+
+_STEPPED = "the function rises in steps, whose recorded slope is zero"
 
 
 class Recorded(Derivatives):
@@ -44,6 +48,8 @@ class Recorded(Derivatives):
         self.recording: Recording | None = None
         self._record(function.x0)
         self._check_near(function.x0)
+        if self._serves and self._jumps_near(function.x0):
+            self._give_up(_STEPPED)
 
     @property
     def name(self) -> str:
@@ -118,7 +124,7 @@ class Recorded(Derivatives):
         served = self._serves
         self._check_near(x)
         if self._serves and self._misses_trend(x, noise):
-            self._give_up("the function rises in steps, whose recorded slope is zero")
+            self._give_up(_STEPPED)
         if self.recording:
             return not self._is_second_exact and super().calibrate(x, g, weights, noise)
         return self._fallback.calibrate(x, g, weights, noise) or served
@@ -216,12 +222,45 @@ class Recorded(Derivatives):
                     self._give_up("the recording misses part of the function's dependence on x")
                 return
 
+    def _jumps_near(self, x: Array) -> bool:
+        """Whether a function that rounds is discontinuous, as interpolation in a table is not.
+
+        Each tread of a stepped term would hold a minimum of the other terms. The search bisects a
+        short move, and keeps the half whose change the slopes explain least.
+        """
+        if not (self.recording and self.recording.rounds):
+            return False
+        function, known = self.function, self.function.known
+        rounding = 1e4 * known.precision * (known.start + known.data)
+        slopes: Memo[Operator] = Memo()
+
+        def unexplained(ends: tuple[Array, Array]) -> float:
+            a, b = ends
+            first, last = (slopes.get(end, self.jacobian) @ (b - a) for end in ends)
+            return norm(function.vector(b) - function.vector(a) - (first + last) / 2)
+
+        a, b = x, inside(function.box, x + 0.1 * function.scale.sizes(x) * random_like(x))
+        for _ in range(HALVINGS):
+            middle = (a + b) / 2
+            a, b = max((a, middle), (middle, b), key=unexplained)
+            if not (self.recording and unexplained((a, b)) > rounding):
+                return False
+        change = norm(function.vector(b) - function.vector(a))
+        return bool(unexplained((a, b)) > change / 2)
+
     def _misses_trend(self, x: Array, noise: float) -> bool:
-        """Whether the function is rounded or stepped, so that it changes with no slope."""
+        """Whether the function, or one of its terms, is stepped, so that it changes with no slope.
+
+        Over a short move, the change of a continuous function lies between those that the slopes
+        at the two ends predict.
+        """
         function, value = self.function, self.function.vector(x)
         if noise <= 1e4 * function.known.precision * (norm(value) + function.known.data):
             return False
-        y = inside(function.box, x + 0.1 * function.scale.sizes(x) * random_like(x))
-        change = norm(function.vector(y) - value)
-        slopes = [np.atleast_1d(self.jacobian(z) @ (y - x)) for z in (x, y)]
-        return bool(change > 10 * max(map(norm, slopes)))
+        for length in 0.1, 1e-3:
+            y = inside(function.box, x + length * function.scale.sizes(x) * random_like(x))
+            change = function.vector(y) - value
+            first, last = (np.atleast_1d(self.jacobian(z) @ (y - x)) for z in (x, y))
+            if norm(change - first) > 3 * (norm(last - first) + noise):
+                return True
+        return False

@@ -15,6 +15,8 @@ from numopt.recording.graph import Node, ancestors, lift, ravel, reshape, variab
 from numopt.recording.matrices import Jacobian
 from numopt.recording.sweeps import forward, reverse
 
+_ROUNDINGS = {"floor", "ceil", "trunc", "rint", "floor_divide", "as_int", "searchsorted"}
+
 
 class Recording:
     """The operations of one call of a function f, from which its exact derivatives follow.
@@ -75,6 +77,12 @@ class Recording:
         except OtherBranch:
             return False
         return True
+
+    @property
+    def rounds(self) -> bool:
+        """Whether f rounds something to a whole number or to a bin, so that it may jump."""
+        operations = {node.op for node in ancestors([self._y, *self._trace.guards])}
+        return bool(operations & _ROUNDINGS)
 
     @property
     def program(self) -> str:
