@@ -61,8 +61,8 @@ def test_the_reference_lists_every_public_name():
     assert not [name for name in own if not re.search(rf":: (numopt\.)?{name}\b", reference)]
 
 
-PACKAGES = ["backend", "derivatives", "fitting", "functions", "interop", "plot", "problems"]
-PACKAGES += ["recording", "verdict"]  # test_structure.py is stricter with models, steps and loops
+PACKAGES = ["backend", "batch", "derivatives", "fitting", "functions", "interop", "plot"]
+PACKAGES += ["problems", "recording", "verdict"]  # test_structure.py checks the algorithms
 
 
 def public_callables():

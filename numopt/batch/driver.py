@@ -68,6 +68,18 @@ def solve(problems: Problems, x: Array, budget: Budget) -> Iterator[Ending]:
 
     A round descends until progress is slow, and then asks for the certificate. Those that are
     refused get further rounds, each more patient than the last, and after each of those a probe.
+
+    Parameters
+    ----------
+    problems : Problems
+    x : Array, shape (n, b)
+        A start for each of the b problems.
+    budget : Budget
+
+    Yields
+    ------
+    Ending
+        A group of problems that ended in the same way.
     """
     for number, gain in enumerate(GAINS):
         group, failures = _descend(problems, x, gain, budget)

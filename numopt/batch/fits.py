@@ -40,7 +40,17 @@ LEAST_EFFECT = 1e3 * ROUNDINGS
 
 
 class Fits(Problems):
-    """f = ½‖r‖² for each row. No Jacobian outlives its block: only Jᵀr and JᵀJ do."""
+    """f = ½‖r‖² for each row. No Jacobian outlives its block: only Jᵀr and JᵀJ do.
+
+    Parameters
+    ----------
+    data : BatchData
+    x0 : Array, shape (n, b)
+        A start for each of the b problems.
+    box : Box or None
+    precision : float
+        The relative rounding error of the user's values.
+    """
 
     step = staticmethod(levenberg_marquardt_steps)
     initial_damping = BY_NAME["lm"].defaults["initial_damping"]
@@ -215,7 +225,18 @@ class Fits(Problems):
 
 
 class FusedFits(Fits):
-    """The same, by kernels that pass over the points once and hold no J."""
+    """`Fits`, by kernels that pass over the points once and hold no J.
+
+    Parameters
+    ----------
+    data : BatchData
+        Its recording must have kernels.
+    x0 : Array, shape (n, b)
+        A start for each of the b problems.
+    box : Box or None
+    precision : float
+        The relative rounding error of the user's values.
+    """
 
     def __init__(self, data: BatchData, x0: Array, box: Box | None, precision: float) -> None:
         super().__init__(data, x0, box, precision)

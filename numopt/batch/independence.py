@@ -35,10 +35,27 @@ def check_independent(
     box: Box | None,
     remedy: str,
 ) -> float:
-    """Compare one batched call with calls row by row. Returns the precision of the values.
+    """Compare one batched call with calls row by row.
 
-    ``call(rows, x)`` evaluates those rows of the data at points (n, b), and should give
-    (b, *shape). The points are moved apart first, since equal rows can hide a mix-up.
+    The points are moved apart first, since equal rows can hide a mix-up.
+
+    Parameters
+    ----------
+    name : str
+        What the user calls the function, to use in the message.
+    call : callable
+        ``call(rows, x)`` evaluates those rows of the data at points of shape (n, b).
+    shape : tuple of int
+        That of the values of one row.
+    x : Array, shape (n, b)
+    box : Box or None
+    remedy : str
+        The advice that ends the message.
+
+    Returns
+    -------
+    float
+        The precision of the values.
     """
     xp, (n, total) = namespace(x), x.shape
     count = next(b for b in range(min(total + 2, ROWS_TOGETHER), 1000) if b not in (n, *shape))

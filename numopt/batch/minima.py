@@ -45,7 +45,17 @@ class BatchFunction:
 
 
 class Minima(Problems):
-    """Newton's model of each function, with the derivatives that are missing from differences."""
+    """Newton's model of each function, with the derivatives that are missing from differences.
+
+    Parameters
+    ----------
+    function : BatchFunction
+    x0 : Array, shape (n, b)
+        A start for each of the b problems.
+    box : Box or None
+    precision : float
+        The relative rounding error of the user's values.
+    """
 
     step = staticmethod(damped_steps)
     initial_damping = 0.1
