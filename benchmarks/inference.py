@@ -7,12 +7,13 @@ from typing import Any
 import iminuit
 import lmfit
 import numpy as np
-from contest import Contest, Row
+from contest import Contest, Row, Work
 from scipy import special
 
 import numopt
 
 Answer = tuple[np.ndarray, np.ndarray]  # the estimates and their standard errors
+Likelihood = tuple[Callable[..., float], np.ndarray, Any]  # with its start and its bounds
 
 PEAKS, PARAMETERS = 8, 30
 
@@ -23,16 +24,19 @@ def agree(cost: Callable[[np.ndarray], float], ours: Answer, theirs: Answer) -> 
     return bool(is_as_low and np.allclose(ours[1], theirs[1], rtol=0.05))
 
 
-def with_minuit(cost: Callable[..., float], start: np.ndarray, strategy: int) -> Answer:
+def with_minuit(
+    cost: Callable[..., float], start: np.ndarray, bounds: Any, strategy: int
+) -> Answer:
     minuit = iminuit.Minuit(cost, start)
     minuit.errordef, minuit.strategy = minuit.LIKELIHOOD, strategy
+    minuit.limits = bounds or [(None, None)] * len(start)
     minuit.migrad()
     minuit.hesse()  # MIGRAD's own estimate of the errors can be far off.
     return np.array(minuit.values), np.array(minuit.errors)
 
 
-def minuits(cost: Callable[..., float], start: np.ndarray) -> dict[str, Callable[[], Answer]]:
-    return {f"iminuit, {k}": partial(with_minuit, cost, start, k) for k in (0, 1)}
+def minuits(cost: Callable[..., float], start: np.ndarray, bounds: Any = None) -> dict[str, Work]:
+    return {f"iminuit, {k}": partial(with_minuit, cost, start, bounds, k) for k in (0, 1)}
 
 
 def summed(x: Any, area: Any, centre: Any, sigma: Any, gamma: Any, floor: Any) -> Any:
@@ -90,7 +94,7 @@ def spectrum(model: Callable[..., Any], m: int) -> Contest:
     return Contest(ours, peers, partial(agree, cost))
 
 
-def logistic(rng: Any, m: int) -> tuple[Callable[..., float], np.ndarray]:
+def logistic(rng: Any, m: int) -> Likelihood:
     X = rng.normal(size=(m, PARAMETERS)) + 0.5 * rng.normal(size=(m, 1))
     y = rng.random(m) < special.expit(X @ rng.normal(0, 0.3, PARAMETERS))
 
@@ -98,10 +102,10 @@ def logistic(rng: Any, m: int) -> tuple[Callable[..., float], np.ndarray]:
         eta = X @ beta
         return np.sum(np.logaddexp(0, eta) - y * eta)
 
-    return nll, np.zeros(PARAMETERS)
+    return nll, np.zeros(PARAMETERS), None
 
 
-def survival(rng: Any, m: int) -> tuple[Callable[..., float], np.ndarray]:
+def survival(rng: Any, m: int) -> Likelihood:
     """A Weibull regression of censored times."""
     X = np.c_[np.ones(m), rng.normal(size=(m, PARAMETERS - 2))]
     times = np.exp(X @ rng.normal(0, 0.2, PARAMETERS - 1)) * rng.weibull(1.5, m)
@@ -111,10 +115,10 @@ def survival(rng: Any, m: int) -> tuple[Callable[..., float], np.ndarray]:
         z = np.exp(p[0]) * (log_time - X @ p[1:])
         return np.sum(np.exp(z) - has_failed * (p[0] + z))
 
-    return nll, np.zeros(PARAMETERS)
+    return nll, np.zeros(PARAMETERS), None
 
 
-def mixture(rng: Any, m: int) -> tuple[Callable[..., float], np.ndarray]:
+def mixture(rng: Any, m: int) -> Likelihood:
     """An extended, unbinned likelihood of ten Gaussian lines."""
     k = PARAMETERS // 3
     centres, line = 5.0 * np.arange(k), rng.integers(k, size=m)
@@ -125,17 +129,18 @@ def mixture(rng: Any, m: int) -> tuple[Callable[..., float], np.ndarray]:
         density = np.exp(-0.5 * ((events - centre) / width) ** 2) @ (count / width)
         return np.sum(count) - np.sum(np.log(density))
 
-    return nll, np.r_[np.full(k, 0.8 * m / k), centres + rng.uniform(-0.5, 0.5, k), np.ones(k)]
+    start = np.r_[np.full(k, 0.8 * m / k), centres + rng.uniform(-0.5, 0.5, k), np.ones(k)]
+    return nll, start, [(0, None)] * k + [(None, None)] * k + [(0, None)] * k
 
 
 def likelihood(make: Callable[..., Any], m: int) -> Contest:
-    nll, start = make(np.random.default_rng(m), m)
+    nll, start, bounds = make(np.random.default_rng(m), m)
 
     def ours() -> Answer:
-        found = numopt.mle(nll, start)
+        found = numopt.mle(nll, start, bounds=bounds)
         return found.x, found.stderr
 
-    return Contest(ours, minuits(nll, start), partial(agree, nll))
+    return Contest(ours, minuits(nll, start, bounds), partial(agree, nll))
 
 
 def rows() -> Iterator[Row]:
