@@ -27,8 +27,10 @@ class Comparison(Mapping[str, Result]):
     results : dict of Result
     """
 
-    def __init__(self, fun: Callable[[Any], Any], results: Mapping[str, Result]) -> None:
-        self._fun, self._results = fun, results
+    def __init__(
+        self, fun: Callable[[Any], Any], results: Mapping[str, Result], **feasible_set: Any
+    ) -> None:
+        self._fun, self._results, self._feasible_set = fun, results, feasible_set
 
     def __getitem__(self, name: str) -> Result:
         return self._results[name]
@@ -65,7 +67,7 @@ class Comparison(Mapping[str, Result]):
         figure = pyplot.figure(figsize=(5 * panels, 4), layout="constrained")
         axes = figure.subplots(1, panels, squeeze=False)[0]
         if panels == 2:
-            plot.paths(self._fun, self, axes[0])
+            plot.paths(self._fun, self, axes[0], **self._feasible_set)
         ours = {name: run for name, run in self.items() if "history" in run}
         has_gradients = all("gradient_norm" in run.history for run in ours.values())
         plot.convergence(ours, axes[-1], against, "gradient" if has_gradients else "fun")
@@ -131,4 +133,7 @@ def compare(
         results[str(label)] = Result(result, seconds=time.perf_counter() - started)
     args = as_tuple(arguments.get("args", ()))
     has_pair = arguments.get("jac") is True
-    return Comparison(lambda x: fun(x, *args)[0] if has_pair else fun(x, *args), results)
+    feasible_set = {name: arguments.get(name) for name in ("constraints", "bounds")}
+    return Comparison(
+        lambda x: fun(x, *args)[0] if has_pair else fun(x, *args), results, **feasible_set
+    )

@@ -12,6 +12,8 @@ from numopt.state import State, States
 
 __all__ = ["BY_NAME", "METHODS", "Method"]
 
+Needs = Literal["values", "gradient", "inverse", "products", "matrix", "residuals", "lagrangian"]
+
 
 @dataclass(frozen=True)
 class Method:
@@ -31,10 +33,10 @@ class Method:
     """
 
     name: str
-    model: Callable[..., models.ModelAt] | None
+    model: Callable[..., models.ModelAt | models.LagrangianAt] | None
     step: Callable[..., Any]
     loop: Callable[..., States]
-    needs: Literal["values", "gradient", "inverse", "products", "matrix", "residuals"] = "products"
+    needs: Needs = "products"
     defaults: Mapping[str, Any] = field(default_factory=dict)
     aliases: tuple[str, ...] = ()
     bounds: bool = False  #: whether it honours them
@@ -72,7 +74,7 @@ class Method:
         step, loop = configure(self.step, options), configure(self.loop, options)
         if objective.box is None:
             return partial(loop, objective.value, model_at, step)
-        if self.model:
+        if self.model and self.needs != "lagrangian":
             step = partial(self.confine, step, objective.box)
         return partial(loop, objective.value, model_at, step, box=objective.box)
 
@@ -131,6 +133,10 @@ METHODS = (
     Method("trf", _RESIDUALS, steps.gauss_newton_in_region, _REGION, "residuals",
            {**_FIT, "initial_trust_radius": 0.25}, ("dogbox",),
            bounds=True, confine=steps.interior_step),
+    Method("sqp", models.lagrangian_model, steps.quadratic_programming_step, loops.sqp,
+           "lagrangian", bounds=True),
+    Method("interior-point", models.lagrangian_model, steps.PrimalDual, loops.interior_point,
+           "lagrangian", bounds=True),
 )
 # fmt: on
 

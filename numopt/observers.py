@@ -44,6 +44,8 @@ class History:
                 "rho": state.rho,
                 "radius": state.radius,
                 "damping": state.damping,
+                "violation": state.violation,
+                "barrier": state.barrier,
                 "certified": 1.0 if state.step and state.step.kind == "certificate" else None,
                 "seconds": time.perf_counter() - self._started,
                 **self._extra(),

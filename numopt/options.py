@@ -20,7 +20,9 @@ T = TypeVar("T")
 _TINY = 1e-300
 _RANGES = {
     **dict.fromkeys(["initial_trust_radius", "max_trust_radius"], (_TINY, math.inf)),
-    **dict.fromkeys(["initial_damping", "learning_rate", "mutation"], (_TINY, 1e300)),
+    **dict.fromkeys(
+        ["initial_damping", "initial_barrier", "learning_rate", "mutation"], (_TINY, 1e300)
+    ),
     **dict.fromkeys(["momentum", "decay", "beta1", "beta2"], (0, 1 - 1e-15)),
     **dict.fromkeys(["epsilon", "delta", "subproblem_tol"], (0, math.inf)),
     "eta": (0, 0.2499),  # a rejected step must shrink the region

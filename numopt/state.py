@@ -4,7 +4,6 @@ from collections.abc import Generator
 from typing import Any, NamedTuple, TypeAlias
 
 from numopt.backend import Array
-from numopt.models import Model
 from numopt.steps import Step
 
 Memory: TypeAlias = dict[str, Any]  # of numbers, arrays, and sequences and dicts of them
@@ -25,10 +24,13 @@ class State(NamedTuple):
     rho: float | None = None  #: the actual over the predicted decrease
     radius: float | None = None  #: the bound on the next step
     damping: float | None = None  #: λ for the next step
-    model: Model | None = None  #: at x, from the loops that keep one for a result to use
+    model: Any = None  #: at x, from the loops that keep one for a result to use
     nit: int = 0  #: trials so far, counted by the driver
     evaluations: int | None = None  #: calls of f and its derivatives so far, from `iterate`
     seconds: float | None = None  #: in the solver so far, from `iterate`
+    multipliers: Any = None  #: with constraints; from `iterate`, one array for each of them
+    violation: float | None = None  #: the largest of any constraint, from `iterate`
+    barrier: float | None = None  #: μ, in the interior-point method
     memory: Memory | None = None  #: what the loop and its parts have learnt; see `loops.resumable`
 
 

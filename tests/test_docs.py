@@ -16,6 +16,7 @@ from numopt.methods import METHODS
 ROOT = Path(__file__).parents[1]
 TUTORIALS = sorted((ROOT / "docs" / "tutorials").glob("*.md"))
 INPUT = {"inverse": "gradient", "products": "Hessian products", "matrix": "dense Hessian"}
+INPUT["lagrangian"] = "[constraints](constraints.md)"
 
 
 def method_table():

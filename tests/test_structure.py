@@ -21,7 +21,7 @@ LEVELS = [
     "problems state",
     "loops verdict",
     "options driver observers",
-    "methods",
+    "methods constrained_run",
     "fitting interop",
     "batch",
     "api",

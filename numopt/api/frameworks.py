@@ -1,6 +1,7 @@
 """A call of `minimize` from PyTorch or JAX, as one on NumPy arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,11 @@ from scipy.optimize import OptimizeResult
 from numopt import methods
 from numopt.api import arguments
 from numopt.api.bounds import box_of, ends_of_pairs
+from numopt.api.constraints import Stated, stated
 from numopt.backend import Array
 from numopt.box import Box, inside
-from numopt.interop import Autodiff
+from numopt.interop import Autodiff, autodiff_for
+from numopt.interop.autodiff import UNSUPPORTED
 from numopt.observers import takes_result
 
 
@@ -24,6 +27,7 @@ def on_numpy(
     hess: Any,
     hessp: Any,
     bounds: Any,
+    constraints: Any,
     callback: Callable[..., Any] | None,
 ) -> dict[str, Any]:
     """These arguments, with autodiff for the derivatives that are not given."""
@@ -54,10 +58,51 @@ def on_numpy(
         "hess": hess,
         "hessp": hessp,
         "bounds": bounds,
+        "constraints": [_constraint(c, bridge, x0, start, nearby) for c in stated(constraints)]
+        if is_ours or isinstance(method, methods.Method)
+        else constraints,
         "callback": with_result
         if callback and takes_result(callback)
         else bridge.on_numpy(callback),
     }
+
+
+def _constraint(
+    constraint: Stated, bridge: Autodiff, x0: Any, start: Array, nearby: Array
+) -> Stated:
+    """A constraint on NumPy arrays. It may be written for those already, or for the framework."""
+    fun = constraint.fun
+    if not callable(fun):
+        return constraint
+    with suppress(*UNSUPPORTED):
+        if not any(autodiff_for(fun, piece) for piece in _pieces(fun(start.copy()))):
+            return constraint
+
+    def weighted(x: Any, weights: Any) -> Any:
+        if isinstance(values := fun(x), list | tuple):
+            return sum(
+                (weight * value).sum() for weight, value in zip(weights, values, strict=True)
+            )
+        return (weights * values.reshape(-1)).sum()
+
+    def values(x: Array) -> Array:
+        pieces = bridge.on_numpy(lambda x: tuple(_pieces(fun(x))))(x)
+        return np.concatenate([np.ravel(piece) for piece in pieces])
+
+    jac, rows = bridge.on_numpy(constraint.jac), np.eye(values(start).size)
+    if jac is None:  # Each row of the Jacobian is the gradient of one weighted sum.
+        own, ones = type(bridge)(weighted, x0), (bridge.to_framework(rows.sum(axis=0)),)
+        own.choose_precision(start, nearby, ones)
+
+        def jacobian(x: Array) -> Array:
+            return np.array([own.gradient(x, own.to_framework(row)) for row in rows])
+
+        jac = jacobian if own.has_gradient(start, nearby, ones) else "3-point"
+    return constraint._replace(fun=values, jac=jac, hess=bridge.on_numpy(constraint.hess, 2))
+
+
+def _pieces(values: Any) -> Sequence[Any]:
+    return values if isinstance(values, list | tuple) else [values]
 
 
 def _nearby(x: Array, box: Box | None) -> Array:

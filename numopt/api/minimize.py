@@ -11,6 +11,8 @@ from scipy.optimize import Bounds, OptimizeResult, OptimizeWarning
 
 from numopt import loops
 from numopt.api import arguments, scipy_bridge
+from numopt.api.constrained import prepare_constrained
+from numopt.api.constraints import stated
 from numopt.api.frameworks import on_numpy
 from numopt.api.inverse_hessian import inverse_hessian
 from numopt.api.outcomes import carrying_result, provenance, with_failures
@@ -66,8 +68,9 @@ def minimize(
     bounds : sequence of (lower, upper) pairs, Bounds or dict, optional
         They hold for every evaluation. A method that cannot honour them refuses them. If `x0` is a
         dict, they may be a dict of pairs by the same names.
-    constraints : optional
-        A call with constraints is handed to SciPy.
+    constraints : constraint or list of constraints, optional
+        A `LinearConstraint`, a `NonlinearConstraint` or a dict in SciPy's form, or a list of them.
+        The methods "sqp" and "interior-point" honour them, and the default chooses between those.
     tol : float, optional
         A tolerance with SciPy's meaning for the method. By default the run goes on to working
         accuracy, whatever the units.
@@ -85,6 +88,7 @@ def minimize(
         `success` means that x is stationary and that a probe found no way down from it.
         `derivatives` names the source of the gradient, `why_not_recorded` says what prevented a
         recording, and `nfail` counts the calls at which `fun` was not finite or raised.
+        With constraints x is feasible too, and there are `multipliers` and `constr_violation`.
 
     Raises
     ------
@@ -101,14 +105,16 @@ def minimize(
     if isinstance(x0, Mapping):
         structure = Structure(x0)
         call = _on_vectors(structure, fun, jac, hess, hessp, bounds, constraints, callback)
+        if scipy_bridge.is_for_scipy(method, constraints):
+            call["constraints"] = [constraint.for_scipy() for constraint in call["constraints"]]
         with carrying_result(lambda error: structure.in_result(getattr(error, "result", None))):
             result = minimize(**call, args=args, method=method, tol=tol, options=options)
         return structure.in_result(result)
     if bridge := autodiff_for(fun, x0):
         args = arguments.as_tuple(args)
-        call = on_numpy(bridge, x0, args, method, jac, hess, hessp, bounds, callback)
+        call = on_numpy(bridge, x0, args, method, jac, hess, hessp, bounds, constraints, callback)
         with carrying_result(lambda error: bridge.in_framework(getattr(error, "result", None))):
-            result = minimize(**call, constraints=constraints, tol=tol, options=options)
+            result = minimize(**call, tol=tol, options=options)
         if "derivatives" in result and call["jac"] == bridge.gradient:
             result.derivatives = bridge.name
         return bridge.in_framework(result)
@@ -117,7 +123,8 @@ def minimize(
             fun, x0, args, method, jac, hess, hessp, bounds, constraints, tol, callback, options
         )
     assert not callable(method)
-    problem = prepare(fun, x0, args, method, jac, hess, hessp, bounds, tol, options, probes=True)
+    prepared = _preparation(method, constraints)
+    problem = prepared(fun, x0, args, method, jac, hess, hessp, bounds, tol, options, probes=True)
     options = problem.options
     recorder = Recorder(options)
     with (
@@ -181,8 +188,9 @@ def iterate(
         flat = iterate(**call, args=args, method=method, tol=tol, options=options)
         return (state._replace(x=structure.unflatten(state.x)) for state in flat)
     if scipy_bridge.is_for_scipy(method, constraints):
-        raise ValueError("iterate shows only numopt's own methods, which take no constraints")
-    problem = prepare(fun, x0, args, method, jac, hess, hessp, bounds, tol, options, probes=False)
+        raise ValueError("iterate shows only numopt's own methods, and not SciPy's")
+    prepared = _preparation(method, constraints)
+    problem = prepared(fun, x0, args, method, jac, hess, hessp, bounds, tol, options, probes=False)
     report = observer_for(callback, _summarise)
 
     def states() -> Iterator[State]:
@@ -227,6 +235,12 @@ def as_scipy_method(method: str | Method | None = None) -> Callable[..., Optimiz
     return call
 
 
+def _preparation(method: Any, constraints: Any) -> Callable[..., Problem]:
+    listed = stated(constraints)
+    is_constrained = listed or scipy_bridge.constrained_row(method)
+    return partial(prepare_constrained, listed) if is_constrained else prepare
+
+
 def _on_vectors(
     structure: Structure,
     fun: Any,
@@ -238,8 +252,6 @@ def _on_vectors(
     callback: Any,
 ) -> dict[str, Any]:
     """The arguments of a call whose x0 is a dict, as those of one whose x0 is a vector."""
-    if constraints:
-        raise ValueError("constraints need x0 to be a vector, and not a dict")
     return {
         "fun": structure.on_vectors(fun, "fun"),
         "x0": structure.start,
@@ -247,6 +259,7 @@ def _on_vectors(
         "hess": structure.on_vectors(hess, "hess"),
         "hessp": structure.on_vectors(hessp, "hessp", vectors=2),
         "bounds": Bounds(*structure.ends(bounds)) if isinstance(bounds, Mapping) else bounds,
+        "constraints": [c.on_vectors(structure) for c in stated(constraints)],
         "callback": structure.callback(callback),
     }
 
@@ -278,7 +291,10 @@ def _for_user(problem: Problem, state: State, seconds: float) -> State:
 
 def _summarise(state: State) -> OptimizeResult:
     jac = math.nan * state.x if state.jac is None else copy(state.jac)
-    return Result(x=copy(state.x), fun=state.fun, jac=jac, nit=state.nit)
+    result = Result(x=copy(state.x), fun=state.fun, jac=jac, nit=state.nit)
+    if state.multipliers is not None:
+        result.update(multipliers=state.multipliers, constr_violation=state.violation)
+    return result
 
 
 def _result(problem: Problem, outcome: Outcome, recorder: Recorder) -> OptimizeResult:

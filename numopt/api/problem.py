@@ -23,8 +23,8 @@ from numopt.problems.function import Function
 from numopt.steps import Step
 from numopt.verdict import Judge
 
-_RUN_OPTIONS = {"maxiter", "maxfev", "maxtime", "noise_level"}
-_RUN_OPTIONS |= {"safeguards", "history", "progress", "step"}
+RUN_OPTIONS = {"maxiter", "maxfev", "maxtime", "noise_level"}
+RUN_OPTIONS |= {"safeguards", "history", "progress", "step"}
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def prepare(
         row = method if isinstance(method, Method) else choose("method", method, methods.BY_NAME)
         convention = row.name
     options = conventions.translate(convention, options or {}, tol)
-    known = row.option_names | _RUN_OPTIONS | conventions.accepted_options(convention)
+    known = row.option_names | RUN_OPTIONS | conventions.accepted_options(convention)
     arguments.warn_of_unknown(options, known)
     options = {name: value for name, value in options.items() if name in known}
     row = _customised(row, strategy, options.get("step"))
@@ -79,10 +79,10 @@ def prepare(
     objective: Objective
     if row.needs == "residuals":
         objective = _residual_form(fun, x, args, box, row.name)
-        _set_caps(objective.function, options)
+        set_caps(objective.function, options)
     else:
         function = ScalarFunction(arguments.bound(fun, args), x, box, gives_gradient=jac is True)
-        _set_caps(function, options)
+        set_caps(function, options)
         needs_second = row.needs in ("products", "matrix") and not (hess or hessp or strategy)
         is_central = jac == "3-point" or row.needs not in ("gradient", "inverse")
         derivatives = derivatives_of(
@@ -93,7 +93,7 @@ def prepare(
             records_second=needs_second and not asks_for_differences,
         )
         second = arguments.bound(hess, args), arguments.bound(hessp, args)
-        objective = Smooth(function, derivatives, *second, _limit(options, "noise_level", 0.0))
+        objective = Smooth(function, derivatives, *second, limit(options, "noise_level", 0.0))
         if row.needs in ("products", "matrix"):
             objective.serve_newton(is_factorized=row.needs == "matrix")
 
@@ -102,7 +102,7 @@ def prepare(
         budget = max(budget, 200 * n)
         tolerance = conventions.tolerance(convention, options, box)
         judge = Judge(objective, tolerance)
-    maxiter = _limit(options, "maxiter", budget)
+    maxiter = limit(options, "maxiter", budget)
     is_rescaled = method is None and not IN_USERS_UNITS & options.keys()
     loop = (
         default_loop(row, objective, options) if is_rescaled else row.assemble(objective, options)
@@ -149,15 +149,17 @@ def _check_suitable(row: Method, x: Array, options: Mapping[str, Any], has_hessi
         arguments.square_operator("preconditioner", options["preconditioner"], n)
 
 
-def _set_caps(function: Function, options: Mapping[str, Any]) -> None:
-    function.max_calls = _limit(options, "maxfev", math.inf, least=1)
-    function.deadline = time.monotonic() + _limit(options, "maxtime", math.inf)
+def set_caps(function: Function, options: Mapping[str, Any]) -> None:
+    """Apply the options that cap the evaluations and the time."""
+    function.max_calls = limit(options, "maxfev", math.inf, least=1)
+    function.deadline = time.monotonic() + limit(options, "maxtime", math.inf)
 
 
-def _limit(options: Mapping[str, Any], name: str, default: float, least: float = 0) -> float:
-    limit = options.get(name, default)
-    check_range(name, limit, least)
-    return limit
+def limit(options: Mapping[str, Any], name: str, default: float, least: float = 0) -> float:
+    """A checked option that bounds something."""
+    value = options.get(name, default)
+    check_range(name, value, least)
+    return value
 
 
 def _residual_form(

@@ -4,7 +4,7 @@ from typing import Any
 
 import scipy.optimize
 
-from numopt.methods import Method
+from numopt.methods import BY_NAME, Method
 
 _CONSTRAINED = ("slsqp", "cobyla", "cobyqa", "trust-constr")
 _OTHERS = ("nelder-mead", "powell", "tnc")
@@ -15,12 +15,19 @@ def is_for_scipy(method: Any, constraints: Any) -> bool:
     name = method.lower() if isinstance(method, str) else None
     if callable(method) or name in _CONSTRAINED:
         return True
+    if method is None or constrained_row(method):
+        return False
     if constraints is None or (isinstance(constraints, tuple | list | dict) and not constraints):
         return name in _OTHERS
-    if method is None:
-        return True
     name = method.name if isinstance(method, Method) else method
-    raise ValueError(f"the method {name!r} cannot honour constraints; choose from {_CONSTRAINED}")
+    able = ", ".join(map(repr, ("sqp", "interior-point", *_CONSTRAINED)))
+    raise ValueError(f"the method {name!r} cannot honour constraints; choose from {able}")
+
+
+def constrained_row(method: Any) -> Method | None:
+    """The row, if the method is one of ours for constraints."""
+    row = BY_NAME.get(method.lower()) if isinstance(method, str) else method
+    return row if isinstance(row, Method) and row.needs == "lagrangian" else None
 
 
 def hand_over(fun: Any, x0: Any, args: Any, method: Any, *others: Any) -> Any:

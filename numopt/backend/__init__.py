@@ -62,6 +62,8 @@ from numopt.backend.operators import (
     identity,
 )
 from numopt.backend.ops import axpy, dot, inner, norm, total, vector_operations, xpby
+from numopt.backend.quadratic_program import solve_quadratic_program
+from numopt.backend.saddle_point import SaddlePoint, densified, scaled, stacked
 from numopt.backend.scalars import (
     Scalar,
     any_of,
@@ -108,6 +110,7 @@ __all__ = [
     "NormalEquations",
     "Operator",
     "Product",
+    "SaddlePoint",
     "Scalar",
     "all_finite",
     "any_of",
@@ -123,6 +126,7 @@ __all__ = [
     "cholesky_solve",
     "column_norms",
     "copy",
+    "densified",
     "diagonal",
     "diagonal_magnitudes",
     "dot",
@@ -170,11 +174,14 @@ __all__ = [
     "row_norms",
     "scale_columns",
     "scale_rows",
+    "scaled",
     "smaller",
     "solve_factorized",
     "solve_indefinite",
+    "solve_quadratic_program",
     "sparse_symmetric_part",
     "stack",
+    "stacked",
     "stays_sparse",
     "svd",
     "symmetric_part",

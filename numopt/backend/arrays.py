@@ -252,7 +252,7 @@ def max_abs(x: Array) -> float:
     float
     """
     if type(x) is np.ndarray:
-        return float(np.maximum.reduce(abs(x), None))  # max() costs a microsecond more
+        return float(np.maximum.reduce(abs(x), None, initial=0))  # max() costs a microsecond more
     return float(namespace(x).max(abs(x)))
 
 

@@ -11,9 +11,11 @@ from numopt.loops.damping import brisk_rule, classic_rule, nielsen_rule
 from numopt.loops.evolution import evolution
 from numopt.loops.fixed_rule import fixed_rule
 from numopt.loops.hessian_free import hessian_free
+from numopt.loops.interior_point import interior_point
 from numopt.loops.levenberg_marquardt import levenberg_marquardt
 from numopt.loops.line_search import line_search
 from numopt.loops.memory import resumable
+from numopt.loops.sqp import sqp
 from numopt.loops.step_length import Line, armijo, strong_wolfe
 from numopt.loops.trust_region import trust_region
 
@@ -26,10 +28,12 @@ __all__ = [
     "evolution",
     "fixed_rule",
     "hessian_free",
+    "interior_point",
     "levenberg_marquardt",
     "line_search",
     "nielsen_rule",
     "resumable",
+    "sqp",
     "strong_wolfe",
     "trust_region",
 ]

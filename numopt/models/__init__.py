@@ -8,6 +8,7 @@ from numopt.models.dense import Dense
 from numopt.models.gauss_newton import GaussNewton, Linearisation, gauss_newton_model
 from numopt.models.hessian import hessian_model
 from numopt.models.identity import identity_model
+from numopt.models.lagrangian import Lagrangian, LagrangianAt, lagrangian_model
 from numopt.models.lbfgs import LBFGS
 from numopt.models.quadratic import Model, ModelAt
 from numopt.models.quasi_newton import QuasiNewton, bfgs_model, lbfgs_model
@@ -18,6 +19,8 @@ __all__ = [
     "LBFGS",
     "Dense",
     "GaussNewton",
+    "Lagrangian",
+    "LagrangianAt",
     "Linearisation",
     "Model",
     "ModelAt",
@@ -26,6 +29,7 @@ __all__ = [
     "gauss_newton_model",
     "hessian_model",
     "identity_model",
+    "lagrangian_model",
     "lbfgs_model",
     "strategy_model",
 ]

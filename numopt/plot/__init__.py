@@ -7,6 +7,7 @@ Each function takes `ax` and returns it, except `animate` and `order`. A *run* i
 from numopt.plot.animation import animate
 from numopt.plot.basins import basins
 from numopt.plot.contours import contours, paths
+from numopt.plot.feasible import central_path
 from numopt.plot.fitting import fit
 from numopt.plot.histories import convergence, damping, order, radius
 from numopt.plot.likelihood import confidence_region, profile
@@ -18,6 +19,7 @@ from numopt.plot.region import subproblem, trust_region
 __all__ = [
     "animate",
     "basins",
+    "central_path",
     "confidence_region",
     "contours",
     "convergence",

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 
 from numopt.backend import Array
 from numopt.plot.canvas import Function, Limits, axes, grid, legend, marked, sampled
+from numopt.plot.feasible import shade_infeasible
 from numopt.plot.runs import Runs, named
 
 GRID = 120
@@ -39,7 +40,14 @@ def contours(fun: Function, limits: Limits, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def paths(fun: Function, runs: Runs, ax: Axes | None = None, limits: Limits | None = None) -> Axes:
+def paths(
+    fun: Function,
+    runs: Runs,
+    ax: Axes | None = None,
+    limits: Limits | None = None,
+    constraints: Any = (),
+    bounds: Any = None,
+) -> Axes:
     """Draw each run over the contours of `fun`. A square marks the start, and a star the end.
 
     Parameters
@@ -51,7 +59,8 @@ def paths(fun: Function, runs: Runs, ax: Axes | None = None, limits: Limits | No
     ax : Axes, optional
         Where to draw. Default: a new figure.
     limits : array_like, shape (2, 2), optional
-        The lowest and highest value of each variable. By default they take in every path.
+        The lowest and highest value of each variable. By default they take in every path. What the
+    `constraints` and `bounds` of `minimize` exclude is shaded, and an equality is a heavy line.
 
     Returns
     -------
@@ -61,6 +70,7 @@ def paths(fun: Function, runs: Runs, ax: Axes | None = None, limits: Limits | No
     for line in draw_tracks(fun, tracks, ax, limits):
         end = np.asarray(line.get_xydata())[-1]
         ax.plot(*end, "*", color=line.get_color(), markersize=13, mec="k", zorder=3)
+    shade_infeasible(ax, constraints, bounds)
     return ax
 
 

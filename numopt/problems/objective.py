@@ -191,6 +191,7 @@ class Smooth(Objective):
         noise = Noise([like([noise_level], function.x0)]) if noise_level else None
         super().__init__(function, derivatives, noise)
         self._hess, self._hessp, self.has_hessian = hess, hessp, hess is not None
+        self.has_second_derivatives = bool(hess or hessp)
         self._given_hessians, self._is_start_large = 0, max_abs(self.scale.start) > 1
 
     @property

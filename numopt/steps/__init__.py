@@ -22,6 +22,8 @@ from numopt.steps.mutation import Mutation
 from numopt.steps.natural_gradient import natural_gradient
 from numopt.steps.newton import newton_step
 from numopt.steps.nonlinear_cg import PolakRibiere
+from numopt.steps.primal_dual import PrimalDual
+from numopt.steps.quadratic_programming import ConstrainedStep, quadratic_programming_step
 from numopt.steps.quasi_newton import quasi_newton_step
 from numopt.steps.saddle_free import saddle_free
 from numopt.steps.ssm import ssm
@@ -34,11 +36,13 @@ __all__ = [
     "AdaGrad",
     "Adam",
     "ConjugateGradients",
+    "ConstrainedStep",
     "HessianFree",
     "Momentum",
     "Mutation",
     "Nesterov",
     "PolakRibiere",
+    "PrimalDual",
     "RMSProp",
     "Step",
     "bounded_step",
@@ -56,6 +60,7 @@ __all__ = [
     "more_sorensen",
     "natural_gradient",
     "newton_step",
+    "quadratic_programming_step",
     "quasi_newton_step",
     "saddle_free",
     "ssm",

@@ -47,14 +47,14 @@ def descend_kink(objective: Objective, x: Array, around: Surroundings) -> Point 
             found += [] if whitening is None else [around.backtrack(step)]
             return min(filter(None, found), key=lambda point: point.f, default=True)
         gradients.append(g)
-        shortest, share = _shortest_average(np.array(gradients), walls)
+        shortest, share = shortest_average(np.array(gradients), walls)
         step, confirmations = like(-basis @ shortest, x), 0
         if share < 1e-7:
             return True
     return around.explore(step, nearest=1e-7).lower or False
 
 
-def _shortest_average(gradients: Array, walls: Array) -> tuple[Array, float]:
+def shortest_average(gradients: Array, walls: Array) -> tuple[Array, float]:
     """The shortest vector in the convex hull, and its length relative to the longest gradient."""
     longest = np.linalg.norm(gradients, axis=1).max() or 1.0
     walls = walls / np.linalg.norm(walls, axis=1, keepdims=True)

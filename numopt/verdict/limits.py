@@ -72,3 +72,37 @@ FAR = 1e5
 MOST_SUSPECTS = 5
 #: How far from a kink gradients are sampled: a thousand steps of a forward difference.
 KINK_RADIUS = 1e-5
+
+# With constraints. The size of a constraint is its change when the variables move by their sizes.
+
+#: The violation that is aimed for, relative to that size. Newton's steps reach it at little cost,
+#: and it leaves less than 1e-6 in a constraint whose terms are 1e5.
+FEASIBLE = 1e-11
+#: The slope of the Lagrangian that is aimed for, relative to the terms that cancel in it.
+STATIONARY = 1e-8
+#: The same two where the method can go no further, and a walk finds no lower point either.
+BARELY_FEASIBLE, BARELY_STATIONARY = 1e-8, 1e-5
+#: A limit that is further away than this share of its size can have no multiplier.
+NEAR = 1e-3
+#: The terms of a variable count as at least this share of the largest, whose rounding reaches it.
+LEAST_TERMS = 1e-4
+#: A multiplier with less than this share of the slope of f may be only error, so the verdict also
+#: looks for a way down that leaves its constraint.
+WEAK = 1e-6
+#: A curvature of this share of the terms is regular under any tolerance.
+CURVED = 1e-2
+#: Each step of inverse iteration gains a decade or so, as the shift is within one of the least.
+INVERSE_ITERATIONS = 4
+#: The strides of a walk along a flat direction. At the first, a cubic term just shows. Those
+#: beyond 1 are taken only while f falls, and get a variable away from zero.
+STRIDES = 3e-3, 3e-2, 0.3, 3.0, 30.0, 300.0
+#: Those along Newton's step, which leads down from the very start if it does at all.
+STRIDES_DOWN = 1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.1
+#: Gauss-Newton steps back to the constraints. They converge quadratically, or not at all.
+RESTORING_STEPS = 12
+#: Growth of x beyond every number of the problem, at which no digit of those is left in a sum.
+UNBOUNDED = 1e20
+#: The same where the method has stalled, or the Hessian is singular.
+FADED = 1e6
+#: Variables up to which gradients are sampled around a kink. The cost grows as their fourth power.
+MOST_SAMPLED = 100

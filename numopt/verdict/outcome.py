@@ -23,6 +23,7 @@ class Outcome(NamedTuple):
     message: str
     tolerance: str | None = None  # the name of the user's tolerance that was met, if any
     level_along: Array = None  # the direction in which f levels off, if there is one
+    is_infeasible: bool = False
 
 
 MINIMUM = Outcome(Status.CONVERGED, "Converged: x is a local minimum to working accuracy.")
@@ -114,4 +115,50 @@ def plateau(index: int, direction: Array) -> Outcome:
         f"x[{index}] is on a plateau where it no longer affects f, so no minimum is claimed. "
         "Start it nearer to where it matters, or bound it.",
         level_along=direction,
+    )
+
+
+CONSTRAINED_MINIMUM = Outcome(
+    Status.CONVERGED, "Converged: x is a local minimum on the feasible set, to working accuracy."
+)
+CONSTRAINED_AT_PRECISION = Outcome(
+    Status.CONVERGED,
+    "Converged: x is a local minimum on the feasible set, at the limit of precision.",
+)
+WRONG_DERIVATIVE = Outcome(
+    Status.STALLED,
+    "The jac of f or of a constraint disagrees with differences of its function, so no minimum is "
+    "claimed. Test it with check_derivatives, or leave it out.",
+)
+CONSTRAINED_ON_KINK = Outcome(
+    Status.CONVERGED, "Converged: x is a local minimum on a kink of f or of a constraint."
+)
+UNBOUNDED_ON_CONSTRAINTS = Outcome(
+    Status.STALLED,
+    "f kept falling as x ran off toward infinity within the constraints, so the problem seems to "
+    "be unbounded. Check the sign of f, and of any constraint that should hold x back.",
+)
+RAN_OFF = Outcome(
+    Status.STALLED,
+    "x ran off toward infinity before it met the constraints, so the problem may be unbounded. "
+    "Try a feasible start, or bounds.",
+)
+
+
+def infeasible(names: list[str]) -> Outcome:
+    shown = names if len(names) <= 8 else [*names[:7], f"{len(names) - 7} more"]
+    listed = " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    return Outcome(
+        Status.STALLED,
+        f"The problem seems to be infeasible: no step from x brings {listed} closer to holding"
+        f"{' together' * (len(names) > 1)}. Check for a conflict, or try another start.",
+        is_infeasible=True,
+    )
+
+
+def stalled_on_constraints(reason: str) -> Outcome:
+    return Outcome(
+        Status.STALLED,
+        f"Stalled: {reason}. x is feasible, but could not be shown to be a minimum. Test the "
+        "derivatives with check_derivatives, and check that the functions are smooth around x.",
     )

@@ -216,7 +216,7 @@ def test_unknown_options_warn_and_errors_propagate():
 
 def test_what_is_out_of_scope_goes_to_scipy_and_says_so():
     circle = {"type": "eq", "fun": lambda x: x @ x - 1}
-    for call in {"method": "Nelder-Mead"}, {"constraints": circle}:
+    for call in {"method": "Nelder-Mead"}, {"method": "SLSQP", "constraints": circle}:
         result = minimize(rosen, [0.5, 0.5], **call)
         assert "SciPy" in result.message
         assert_array_equal(result.x, scipy.optimize.minimize(rosen, [0.5, 0.5], **call).x)

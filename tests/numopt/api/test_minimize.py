@@ -19,7 +19,9 @@ from numopt.methods import METHODS
 
 
 def rows(condition=lambda row: True):
-    return pytest.mark.parametrize("method", [row.name for row in METHODS if condition(row)])
+    return pytest.mark.parametrize(
+        "method", [row.name for row in METHODS if row.needs != "lagrangian" and condition(row)]
+    )
 
 
 def exact(f):

@@ -17,7 +17,11 @@ from tests.black_box import BlackBox
 # The objectives overflow and leave their domains on purpose.
 pytestmark = pytest.mark.filterwarnings("ignore")
 
-ROWS = [row for row in METHODS if row.accelerated and row.needs not in ("values", "residuals")]
+ROWS = [
+    row
+    for row in METHODS
+    if row.accelerated and row.needs not in ("values", "residuals", "lagrangian")
+]
 WITH_JAC = ["default", *(row.name for row in ROWS)]
 # With no jac a function is recorded, unless it is hidden in a black box.
 EVERY = WITH_JAC + [f"{name}/{form}" for name in WITH_JAC for form in ("nojac", "black-box")]

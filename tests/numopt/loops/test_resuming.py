@@ -9,9 +9,12 @@ import scipy.optimize
 from numpy.testing import assert_allclose, assert_array_equal
 
 from numopt import Method, State, loops, models, steps
+from numopt.api.constraints import constraints_of, stated
 from numopt.box import Box
+from numopt.derivatives import Given
 from numopt.functions import rosenbrock
 from numopt.methods import BY_NAME, METHODS
+from numopt.problems import Program, ScalarFunction, Smooth
 
 X0 = np.array([-1.2, 1.0, -0.5, 0.3, -1.0, 0.8])
 BOX = Box(np.full(6, -1.5), np.array([2, 2, 0.5, 0.4, 2, 2]))
@@ -71,7 +74,9 @@ def check_resumes(row, options=(), box=None):
     return states
 
 
-@pytest.mark.parametrize("row", METHODS, ids=lambda row: row.name)
+@pytest.mark.parametrize(
+    "row", [row for row in METHODS if row.needs != "lagrangian"], ids=lambda row: row.name
+)
 def test_every_method_resumes(row):
     check_resumes(row)
     if row.bounds:
@@ -128,3 +133,20 @@ def test_a_state_without_a_memory_starts_afresh():
     row = BY_NAME["lm"]
     expected = run(row, {}, None, X0, 5)[-1]
     assert_array_equal(run(row, {}, None, State(X0, np.nan, None), 5)[-1].x, expected.x)
+
+
+@pytest.mark.parametrize("method", ["sqp", "interior-point"])
+@pytest.mark.parametrize("quasi_newton", [False, True])
+def test_the_methods_for_constraints_resume(method, quasi_newton):
+    x0, disc = np.array([-1.2, 1.0]), stated({"type": "ineq", "fun": lambda x: 1 - x @ x})
+    function = ScalarFunction(rosenbrock, x0)
+    objective = Smooth(function, Given(function, rosenbrock.grad), rosenbrock.hess)
+    program = Program(objective, constraints_of(disc, x0, None, None))
+
+    def run(start):
+        return BY_NAME[method].assemble(program, {"quasi_newton": quasi_newton})(start)
+
+    states = list(islice(run(program.x0), 10))
+    for k in range(1, 9):
+        *_, last = islice(run(states[k]._replace(memory=stored(states[k].memory))), 10 - k)
+        assert np.array_equal(last.x, states[-1].x)

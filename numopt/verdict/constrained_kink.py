@@ -1,0 +1,44 @@
+"""A minimum on a kink of f or of a constraint, by gradient sampling (Curtis & Overton, 2012)."""
+
+import numpy as np
+
+from numopt.backend import Array, densified, max_abs
+from numopt.problems import Program
+from numopt.verdict import limits
+from numopt.verdict.kink import shortest_average
+from numopt.verdict.optimality import Optimality
+
+
+def is_stationary_on_kink(program: Program, at: Optimality) -> bool:
+    """Whether a mean of the gradients around x is balanced by the limits that x touches."""
+    n, box, radius = at.x.size, program.box, limits.KINK_RADIUS
+    sizes = np.maximum(at.sizes[:n], min(max_abs(at.x), 1.0) / 10)
+    at_lower, at_upper = (
+        gap <= limits.BARELY_FEASIBLE * at.sizes
+        for gap in (at.here - box.lower, box.upper - at.here)
+    )
+
+    def normals(x: Array) -> Array:
+        rows = np.vstack([np.eye(n), densified(program.jacobian(x)) * sizes])
+        return rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-300)
+
+    own = normals(at.x)
+    walls = np.vstack([-own[at_lower], own[at_upper]])
+    # The sides of a kink in a constraint push one way only: that of its multiplier, if it has two.
+    sides = np.where(at_lower & at_upper, np.sign(at.multipliers), 1.0 * at_upper - at_lower)
+    rng, gradients, step = np.random.default_rng(0), [program.gradient(at.x) * sizes], np.zeros(n)
+    for _ in range(6 * n + 20):
+        # The next gradient comes from the side that still seems to lead down.
+        toward = step / (max_abs(step) or 1.0) + rng.uniform(-0.3, 0.3, n)
+        x = program.bounds.project(at.x + radius * sizes * toward)
+        g, others = program.gradient(x) * sizes, normals(x)
+        if not np.isfinite(max_abs(g) + max_abs(others)):
+            continue
+        is_new = (sides != 0) & (np.linalg.norm(others - own, axis=1) > 1e3 * radius)
+        walls = np.vstack([walls, (sides[:, None] * others)[is_new]])
+        gradients.append(g)
+        shortest, left = shortest_average(np.array(gradients), walls[np.any(walls, axis=1)])
+        if left < 10 * radius:
+            return True
+        step = -shortest
+    return False
