@@ -25,6 +25,8 @@ class Comparison(Mapping[str, Result]):
     fun : callable
         The function of x alone, for the contours.
     results : dict of Result
+    **feasible_set
+        The `constraints` and `bounds` of the runs, for the picture of their paths.
     """
 
     def __init__(

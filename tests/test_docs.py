@@ -93,7 +93,7 @@ def gaps_in_docstring(member):
         return []
     _, *pieces = re.split(r"\n(\w+)\n-+\n", inspect.getdoc(member))
     sections = dict(zip(pieces[::2], pieces[1::2], strict=True))
-    entries = re.findall(r"(?m)^(\S[^:\n]*)", sections.get("Parameters", ""))
+    entries = re.findall(r"(?m)^([*\w][*\w, ]*?)(?: :|$)", sections.get("Parameters", ""))
     listed = {"self", *re.findall(r"\w+", " ".join(entries))}
     signature = inspect.signature(member)
     gaps = [name for name in signature.parameters if name not in listed and name[0] != "_"]

@@ -59,8 +59,9 @@ def paths(
     ax : Axes, optional
         Where to draw. Default: a new figure.
     limits : array_like, shape (2, 2), optional
-        The lowest and highest value of each variable. By default they take in every path. What the
-    `constraints` and `bounds` of `minimize` exclude is shaded, and an equality is a heavy line.
+        The lowest and highest value of each variable. By default they take in every path.
+    constraints, bounds : optional
+        As for `minimize`. What they exclude is shaded, and an equality is a heavy line.
 
     Returns
     -------

@@ -41,7 +41,20 @@ def central_path(
 ) -> Axes:
     """Draw the minima of f - μ Σ log(gap) as μ falls to zero, where each inequality has a gap.
 
-    `x0` must satisfy the inequalities strictly. On axes that hold a picture, the view stays.
+    Parameters
+    ----------
+    fun : callable
+        A function of two variables.
+    x0 : array_like, shape (2,)
+        It must satisfy the inequalities strictly.
+    constraints, bounds : optional
+        As for `minimize`.
+    ax : Axes, optional
+        Where to draw. On axes that hold a picture, the view stays. Default: a new figure.
+
+    Returns
+    -------
+    Axes
     """
     listed, x = _with_bounds(constraints, bounds), np.asarray(x0, float)
     equalities, masks = [], []
