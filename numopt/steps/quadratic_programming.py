@@ -31,7 +31,7 @@ def quadratic_programming_step(model: Lagrangian, room: Box, reach: Array) -> Co
     room : Box
         The limits on p and then on Jp.
     reach : Array
-        The region is |pᵢ| ≤ reachᵢ.
+        The region is ``|pᵢ|`` ≤ reachᵢ.
 
     Returns
     -------
