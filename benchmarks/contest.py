@@ -25,6 +25,7 @@ class Contest(NamedTuple):
     peers: Mapping[str, Work]  # the text before a comma is the name in print
     is_as_accurate: Callable[[Any, Any], bool]  # given our answer and a peer's
     scale: Mapping[str, float] = {}  # of the time of a peer that does only part of the work
+    is_traced: bool = True  # whether Python can see what our side allocates
 
 
 class Row(NamedTuple):
@@ -70,6 +71,7 @@ def line(row: Row) -> str:
 def measure(contest: Contest) -> Measured:
     """A first run of each side checks its answer and its memory, and weeds out slow peers."""
     ours, memory, spent = _first_run(contest.ours)
+    memory *= contest.is_traced
     firsts = {name: _first_run(work) for name, work in contest.peers.items()}
     is_as_accurate = all(contest.is_as_accurate(ours, first[0]) for first in firsts.values())
 

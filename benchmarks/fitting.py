@@ -1,8 +1,12 @@
 """Rows for `least_squares`, `curve_fit` and the batches, beside SciPy and Optimistix."""
 
+import subprocess
+import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -11,7 +15,7 @@ import optimistix
 import scipy.optimize
 import scipy.sparse
 from contest import Contest, Row, on_one_thread
-from curves import FAMILIES, Family
+from curves import FAMILIES, SPOTS, UNSEEN, Family
 
 import numopt
 
@@ -19,7 +23,7 @@ LOOPED = 100  # SciPy's loop is timed on this many rows, and scaled up
 
 
 def loop(curve_fit: Callable[..., Any], f: Family, t: Any, rows: Any, **settings: Any) -> Any:
-    found = np.full((len(rows), 4), np.nan)
+    found = np.full((len(rows), len(f.p0)), np.nan)
     for k, y in enumerate(rows):
         with suppress(*[] if curve_fit is numopt.curve_fit else [RuntimeError]):  # dogbox can fail
             found[k] = curve_fit(f.model, t, y, f.p0, **settings)[0]
@@ -106,13 +110,55 @@ def squares() -> Iterator[Row]:
         yield Row("`least_squares`, sparse", size, target, map(sparse_fit, [m, m], [False, True]))
 
 
-def looped(f: Family, count: int) -> Contest:
-    t, rows = f.draw(count, 50)
-    ours = partial(numopt.curve_fit_batch, f.model, t, rows, f.p0, bounds=f.bounds, progress=False)
-    peer = partial(loop, scipy.optimize.curve_fit, f, t, rows[:LOOPED], bounds=f.bounds)
-    peers = {f"SciPy loop, {method}": partial(peer, method=method) for method in ("trf", "dogbox")}
-    check, scale = partial(is_as_close, f, t, rows), dict.fromkeys(peers, count / LOOPED)
+def scipy_loops(f: Family, t: Any, rows: Any, is_bounded: bool) -> tuple[dict[str, Any], Any]:
+    """The peers, and the factors on their times."""
+    peer = partial(loop, scipy.optimize.curve_fit, f, t, rows[:LOOPED])
+    bounded = {
+        f"SciPy loop, {k}": partial(peer, bounds=f.bounds, method=k) for k in ("trf", "dogbox")
+    }
+    peers = bounded if is_bounded else {"MINPACK loop": peer}
+    return peers, dict.fromkeys(peers, len(rows) / LOOPED)
+
+
+def looped(f: Family, count: int, m: int, is_bounded: bool, has_empty: bool = False) -> Contest:
+    """Pure noise has many local minima and often no best, so accuracy is judged on the others."""
+    (t, rows), settings = f.draw(count, m), {"bounds": f.bounds} if is_bounded else {}
+    has_signal = (np.arange(count) % 3 > 0) | (not has_empty)
+    rows[~has_signal] = np.random.default_rng(0).normal(f.p0[-1], f.noise, rows[~has_signal].shape)
+    ours = partial(numopt.curve_fit_batch, f.model, t, rows, f.p0, progress=False, **settings)
+
+    def check(mine: Any, theirs: Any) -> bool:
+        return is_as_close(f, t, rows[has_signal], mine[has_signal], theirs[has_signal[:LOOPED]])
+
+    peers, scale = scipy_loops(f, t, rows, is_bounded)
     return Contest(lambda: ours().x, peers, check, scale)
+
+
+FIRST_CALL = """
+import sys, numpy as np, numopt
+from curves import UNSEEN
+f, folder = UNSEEN[sys.argv[1]], sys.argv[2]
+t, rows = np.load(f"{folder}/t.npy"), np.load(f"{folder}/rows.npy", mmap_mode="r")
+result = numopt.curve_fit_batch(f.model, t, rows, f.p0, bounds=f.bounds, progress=False)
+np.save(f"{folder}/x.npy", result.x)
+"""
+
+
+def first_calls(count: int) -> Iterator[Contest]:
+    """Our time is that of a new process, so it counts starting Python, imports and compilation."""
+    for name, f in UNSEEN.items():
+        t, rows = f.draw(count, 50)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(f"{folder}/t.npy", t)
+            np.save(f"{folder}/rows.npy", rows)
+
+            def ours(name: str = name, folder: str = folder) -> np.ndarray:
+                command = [sys.executable, "-c", FIRST_CALL, name, folder]
+                subprocess.run(command, check=True, cwd=Path(__file__).parent)
+                return np.load(f"{folder}/x.npy")
+
+            peers, scale = scipy_loops(f, t, rows, is_bounded=True)
+            yield Contest(ours, peers, partial(is_as_close, f, t, rows), scale, is_traced=False)
 
 
 def compiled(f: Family, count: int) -> Contest:
@@ -158,9 +204,19 @@ def multistart(count: int) -> Contest:
 
 
 def batches() -> Iterator[Row]:
+    """But for the first call, a row's kernels are compiled in the run that checks its answers."""
+    many, curves = 10**5, [*FAMILIES.values(), *UNSEEN.values()]
+    name, size = "`curve_fit_batch`", f"{many:,} problems"
+    for count in 100, 10**4:
+        contests = (looped(f, count, 50, True) for f in FAMILIES.values())
+        yield Row(f"{name}, bounded", f"{count:,} problems", 50 if count > 100 else None, contests)
+    spots = (looped(f, many, 81, True) for f in SPOTS.values())
+    yield Row(f"{name}, bounded 2-D spots", size, 250, spots)
+    yield Row(f"{name}, unbounded", size, 60, (looped(f, many, 50, False) for f in curves))
+    noisy = (looped(f, many, 50, False, has_empty=True) for f in curves)
+    yield Row(f"{name}, a third pure noise", size, 20, noisy)
+    yield Row(f"{name}, against a compiled peer", size, 10, (compiled(f, many) for f in curves))
+    yield Row(f"{name}, bounded, first call", f"{10**6:,} problems", 200, first_calls(10**6))
     for count in 100, 10**4, 10**6:
-        families = list(FAMILIES.values())[: 1 if count > 10**4 else None]
-        size, target = f"{count:,} problems", 50 if count >= 10**4 else None
-        yield Row("`curve_fit_batch`, bounded", size, target, (looped(f, count) for f in families))
-        yield Row("`curve_fit_batch`, unbounded", size, 5, (compiled(f, count) for f in families))
-        yield Row("`minimize_batch`", size, target, [multistart(count)])
+        target = 50 if count > 100 else None
+        yield Row("`minimize_batch`", f"{count:,} problems", target, [multistart(count)])

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
-from numopt.backend import Array, is_finite, namespace, norm, where
+from numopt.backend import Array, is_finite, is_numpy, namespace, norm, where
 from numopt.batch.fusion import fused
 from numopt.batch.levenberg_marquardt import Iterates, iterate, start
 from numopt.batch.model import Models
@@ -206,6 +206,8 @@ def _attempt(problems: Problems, x: Array, f: Array) -> Attempt:
 
 def split(flags: Array) -> tuple[Array, Array]:
     """The indices where the flags are set, and the others. This is the one wait for a device."""
+    if is_numpy(flags):
+        return flags.nonzero()[0], (~flags).nonzero()[0]
     xp = namespace(flags)
     order, count = xp.argsort(xp.astype(~flags, xp.int8), stable=True), int(xp.count_nonzero(flags))
     return order[:count], order[count:] if count < flags.shape[0] else order[:0]
