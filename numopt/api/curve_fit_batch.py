@@ -211,8 +211,9 @@ class _FitJob(Job):
             return
         data = replace(self._table.rows(cut), recorded=self.recorded)
         kind = FusedFits if self.recorded and self.recorded.kernels else Fits
-        problems = kind(data, x0, batches.box_at(self.box, cut), self.precision)
-        for ending in solve(problems, x0, self._budget):
+        make = partial(kind, data, box=batches.box_at(self.box, cut), precision=self.precision)
+        start = (problems := make(x0)).in_units_of_data(x0)
+        for ending in solve(problems if start is x0 else make(start), start, self._budget):
             if ending.group.size:
                 yield from self._with_covariance(ending, data)
 

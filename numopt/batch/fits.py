@@ -1,10 +1,12 @@
 """A batch of curve fits."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 from numopt.backend import (
     Array,
+    any_of,
     copy,
     diagonal,
     dot,
@@ -20,7 +22,7 @@ from numopt.backend import (
 from numopt.batch.data import BatchData
 from numopt.batch.fusion import fused
 from numopt.batch.model import Models
-from numopt.batch.problems import Problems
+from numopt.batch.problems import Problems, select
 from numopt.batch.singular import Decomposition
 from numopt.batch.steps import levenberg_marquardt_steps
 from numopt.box import Box, inside
@@ -33,6 +35,8 @@ from numopt.verdict import limits
 
 # A fall in χ² below this, in units of the noise, is no evidence for one point over another.
 INSIGNIFICANT = 0.05
+# Noise alone seldom lets a model beat a constant by this much χ² for each parameter.
+SIGNAL = 8
 # Residuals are zero once they are down to this many roundings of the data.
 ROUNDINGS = 1e3
 # A parameter has no effect if moving it by its size changes the model by this many or fewer.
@@ -63,9 +67,12 @@ class Fits(Problems):
         self.accuracy = precision**0.4  # A fit is so nearly linear that the true error is far less.
         self.error = 0.0 if data.is_exact else precision ** (2 / 3)
         is_plain = data.weights is None and data.whitener is None
-        self._data_norm = norm((data.y if is_plain else data.weighted(copy(data.y))).T)
-        self._first_norm = xp.zeros_like(self._data_norm)
-        self.per_problem += ["_data_norm", "_first_norm"]
+        y = (data.y if is_plain else data.weighted(copy(data.y))).T
+        level = data.weighted(xp.ones_like(data.y[:1, :] if is_plain else data.y)).T
+        self._data_norm, self._first_norm = norm(y), xp.zeros_like(x0[0, :])
+        # This is twice the cost of the best constant.
+        self._flat_misfit = self._data_norm**2 - dot(y, level) ** 2 / dot(level, level)
+        self.per_problem += ["_data_norm", "_first_norm", "_flat_misfit"]
         self._remember_steps(x0)
 
     def value(self, x: Array) -> Array:
@@ -107,14 +114,39 @@ class Fits(Problems):
 
     @fused
     def is_hopeless(self, f_earlier: Array, f: Array, models: Models) -> Array:
-        """Whether the fit gains nothing significant, while some error bar exceeds its parameter.
+        """Whether a fit that has found no signal gains nothing, and leaves a parameter unknown.
 
         That is how a fit to pure noise creeps off toward a spike or toward infinity.
         """
         variance = 2 * f / self._data.y.shape[1]
         inverse, _ = inverse_on_face(models.B, self._unfixed(models.x), 0.0)
         is_determined = every(variance * diagonal(inverse) <= models.sizes**2)
-        return (2 * (f_earlier - f) < INSIGNIFICANT * variance) & ~is_determined
+        has_signal = self._flat_misfit - 2 * f > SIGNAL * models.x.shape[0] * variance
+        return (2 * (f_earlier - f) < INSIGNIFICANT * variance) & ~is_determined & ~has_signal
+
+    def in_units_of_data(self, x0: Array) -> Array:
+        """The starts, scaled up where the model is far smaller than the data.
+
+        As in `fitting.parameters`, the exponents come from Euler's theorem. Here they are found as
+        the Gauss-Newton step toward data of zero, over -x.
+        """
+        xp, f = namespace(x0), self.value(x0)
+        is_faint = abs((2 * f) ** 0.5 / self._data_norm - 1) < 1 / 100
+        if self._data.is_poisson:  # Half the deviance is about Σy (log(y/μ) - 1).
+            is_faint = f > 3 * self._data_norm**2
+        if not any_of(is_faint):
+            return x0
+        rows = xp.nonzero(is_faint)[0]
+        some, data, x = self.subset(rows), self._data.at(rows), select(x0, rows)
+        alone = Fits(replace(data, y=0 * data.y, is_poisson=False), x, some.box, self.precision)
+        ratio = some._data_norm / (2 * alone.evaluate(x)[0]) ** 0.5
+        step = like(alone.own_step(x, xp.ones_like(x))[0], x)
+        exponents = xp.clip(xp.round(-2 * step / xp.where(x == 0, math.inf, x)) / 2, -2.0, 2.0)
+        scaled = inside(some.box, x * ratio**exponents)
+        reached = (2 * alone.value(scaled)) ** 0.5 / some._data_norm
+        x = xp.where((ratio > 100) & (reached > 1 / 2) & (reached < 2), scaled, x)
+        places = xp.maximum(xp.cumulative_sum(xp.astype(is_faint, rows.dtype)) - 1, 0 * rows[:1])
+        return xp.where(is_faint, select(x, places), x0)
 
     @fused
     def covariance(self, x: Array) -> tuple[Array, Array]:

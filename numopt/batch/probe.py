@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from numopt.backend import Array, diagonal, like, namespace, to_numpy
+from numopt.backend import Array, diagonal, like, matvec, namespace, to_numpy
 from numopt.batch.problems import Problems
-from numopt.box import Box
+from numopt.box import Box, inside
 from numopt.verdict import limits
 from numopt.verdict.certificate import held_variables, magnitudes
 
 # How far each walk goes in turn, relative to the sizes of the variables.
 DISTANCES = 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 0.3, 0.6, 1, 3, 10, 1e2, 1e4, 1e8, 1e16
 NEAR = 0.3  # If f rises only further out than this, x is on a plateau.
+REVEALING = 1e-3  # a move that is a hundred times the step of a second difference, or more
 FLATTEST = 3  # eigenvectors that are walked along
 # Growth beyond the start that shows a runaway, in a valley that is flat and bends.
 GROWTH = limits.FAR**0.5
@@ -44,11 +45,28 @@ def probe(problems: Problems, x: Array, f: Array) -> Findings:
     return Findings(like(probed.best_x, x), like(probed.best_f, x), *flags)
 
 
+def _on_kink(problems: Problems, x: Array) -> Array:
+    """The variable that is at the point of a V while f is smooth in all others, if there is one.
+
+    A breakpoint that has come to rest on a data point is such a one. It is held as a bound would.
+    """
+    xp, sizes, sides = namespace(x), problems.scale.sizes(x), []
+    for sign in 1, -1:
+        y = inside(problems.box, x + sign * 10 * limits.KINK_RADIUS * sizes)
+        g, H = problems.expansion(y)
+        sides.append((g + matvec(H, x - y), matvec(abs(H), abs(x - y))))
+    (ahead, bend), (behind, _) = sides  # the gradients at x, as each side foretells them
+    jumps = abs(ahead - behind) * sizes
+    is_alone = xp.sum(jumps, axis=0) < 1.01 * jumps
+    return (ahead > 0) & (behind < 0) & (ahead - behind > bend) & is_alone
+
+
 class _Probe:
     def __init__(self, problems: Problems, x: Array, f: Array) -> None:
         xp, (g, H), box = namespace(x), problems.expansion(x), problems.box
         held = held_variables(problems, x, g)
-        free = xp.ones_like(x) if held is None else xp.astype(~held, x.dtype)
+        is_kinked = _on_kink(problems, x)
+        free = xp.astype(~is_kinked if held is None else ~(held | is_kinked), x.dtype)
         self._problems, self._sample, self._own_step = problems, x, problems.own_step(x, free)
         margin = magnitudes(problems, x, f, abs(diagonal(H)))[0] + problems.settled * abs(f)
         arrays = x, f, g, H, free, margin, problems.scale.sizes(x), problems.scale.start
@@ -64,6 +82,8 @@ class _Probe:
         self.best_x, self.best_f = x.copy(), f.copy()
 
         axes = np.eye(len(x))[:, :, None] * self._sizes
+        if problems.error:
+            self._is_smooth &= self._bears_out_curvature(axes)
         flattest, self._is_flat, newton, self._promise = self._by_eigenvalues()
         steps = [newton] if self._own_step is None else [newton, self._own_step[0]]
         self._backtrack(np.stack(steps))
@@ -96,6 +116,18 @@ class _Probe:
         has_no_slope = (self._promise <= 10 * self._margin) | is_hinge.any(axis=0)
         is_stationary = self._is_smooth & ~self.is_lower & has_no_slope
         return is_stationary & is_level_or_rises & ~is_constant & ~is_drifting
+
+    def _bears_out_curvature(self, axes: Array) -> Array:
+        """A difference across a kink gives a huge curvature, which longer moves do not show."""
+        n, count = self._x.shape
+        which = np.tile(np.arange(count), 2 * n)
+        points, values = self._values(which, np.concatenate([*axes, *-axes], axis=1) * REVEALING)
+        foretold = (self._stiffness[:, which] * (points - self._x[:, which]) ** 2).sum(axis=0) / 2
+        foretold, seen = (
+            a.reshape(2, n, count).sum(axis=0) for a in (foretold, values - self._f[which])
+        )
+        noise = self._problems.precision**0.25 * REVEALING**2 * abs(self._f) + self._margin
+        return ~((foretold > 10 * abs(seen) + noise) & (self._free > 0)).any(axis=0)
 
     def _is_hinge(self, asked: Array) -> Array:
         """Whether f leaves zero abruptly along a direction, as it does not after an underflow."""
@@ -144,6 +176,7 @@ class _Probe:
         is_blocked, lowest = np.zeros(len(which), bool), np.zeros(len(which))
         # No direction is exact, so a stiff one always contributes a little to the rise.
         blur = limits.LEAST_PIVOT * (self._stiffness[:, which] * moves**2).sum(axis=0)
+        is_axis = np.count_nonzero(moves, axis=0) == 1
         going, reached = np.arange(len(which)), np.zeros(len(which))
         for t in DISTANCES:
             own = which[going]
@@ -152,7 +185,12 @@ class _Probe:
             falls = change < lowest[going] - margin
             rises = (change > margin) & (lowest[going] == 0)
             self._note(own[falls], points[:, falls], values[falls])
-            rises_at[going[rises]], rise[going[rises]] = t, change[rises]
+            # A bound may turn a walk off its line. And far out, no eigenvector is exact enough.
+            off_line = abs(points - self._x[:, own] - t * moves[:, going]) / self._sizes[:, own]
+            is_astray = ~is_axis[going] & ((off_line.max(axis=0) > t / 1000) | (t > 1e4))
+            counts = rises & ~is_astray
+            rises_at[going[counts]], rise[going[counts]] = t, change[counts]
+            is_blocked[going[rises & is_astray & (t <= limits.REACH)]] = True
             distance = np.max(abs(points - self._x[:, own]) / self._sizes[:, own], axis=0)
             is_stopped = distance <= reached[going]
             is_blocked[going[is_stopped & (distance < limits.REACH)]] = True

@@ -132,6 +132,37 @@ def test_an_ill_conditioned_fit_keeps_its_error_bars(use, how, offset):
         assert_allclose(result.cov[k, 0, 0], cov[0, 0], rtol=1e-2)
 
 
+@pytest.mark.parametrize("how", ["differences", "recorded"])
+def test_a_breakpoint_may_rest_on_a_data_point(use, how):
+    def ramp(t, slope, corner, floor):
+        return slope * np.maximum(t - corner, 0) + floor
+
+    use(how)
+    rows = noisy(ramp(T, 1, np.linspace(3, 7, 100)[:, None], 0), 0.3)
+    result = curve_fit_batch(ramp, T, rows, [1, 5, 0])
+    assert np.any(abs(result.x[:, 1:2] - T) < 1e-5)
+    assert result.success.all()
+
+
+@pytest.mark.parametrize("how", ["differences", "recorded"])
+def test_a_slanted_kink_is_not_taken_for_a_minimum(use, how):
+    use(how)
+    starts = np.random.default_rng(0).uniform(-3, 3, (20, 2))
+    result = minimize_batch(lambda x: 9 * abs(x[..., 0] - x[..., 1]) + (x**2).sum(-1), starts)
+    assert not np.any(result.success & (result.fun > 1e-8))
+
+
+@pytest.mark.parametrize("how", ["differences", "recorded"])
+@pytest.mark.parametrize("noise", ["gaussian", "poisson"])
+def test_a_start_may_be_far_smaller_than_the_data(use, how, noise):
+    use(how)
+    units = np.array([1, 1e9, 1e5, 1e12])[:, None]
+    rows = units * (2 * np.exp(-T / 3) + 0.1)
+    result = curve_fit_batch(lambda t, a, k, b: a * np.exp(-t / k) + b, T, rows, noise=noise)
+    assert result.success.all()
+    assert_allclose(result.x, [2, 0, 0.1] * units + [0, 3, 0], rtol=1e-6)
+
+
 @pytest.mark.usefixtures("source")
 def test_a_fit_leaves_a_saddle():
     result = curve_fit_batch(lambda t, a, b: a * b + (a - b) * t, T, [4 + 0 * T], [0, 0])
