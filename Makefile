@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 # Otherwise glibc returns freed memory at every step, and page faults slow PyTorch by up to half.
 KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=2000000000 MALLOC_MMAP_THRESHOLD_=2000000000
 
-.PHONY: demo docs notebooks sync-notebooks thesis test test-cupy test-gpu lint bench bench-training bench-cutest bench-gpu clean
+.PHONY: demo docs notebooks sync-notebooks thesis test test-cupy test-gpu lint bench bench-training bench-cutest bench-gpu rehearse-gpu clean
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -54,6 +54,9 @@ bench-cutest: $(VENV)/has-bench
 bench-gpu: $(VENV)/has-gpu-bench
 	$(BIN)/python benchmarks/gpu.py
 
+rehearse-gpu: $(VENV)/has-gpu-rehearsal
+	PYTHONPATH=. $(BIN)/python benchmarks/gpu.py --rehearse
+
 clean:
 	rm -rf $(VENV) build docs/_build
 
@@ -67,6 +70,7 @@ EXTRAS_test := plot,data,test
 EXTRAS_cupy-test := plot,data,test,cupy-on-cpu
 EXTRAS_gpu-test := plot,data,test,$(CUDA)
 EXTRAS_gpu-bench := bench,data,$(CUDA)
+EXTRAS_gpu-rehearsal := bench,data,cupy-on-cpu
 EXTRAS_lint := plot,lint
 EXTRAS_bench := bench,data
 

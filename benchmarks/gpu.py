@@ -1,8 +1,10 @@
 """The GPU beside PyTorch with cuDNN, and beside our own CPU path. TF32 is off on both sides.
 
-With --rehearse everything runs on the CPU at small sizes, which tests only this script.
+With --rehearse the sizes are tiny, CuPy runs on the CPU and so does PyTorch. That tests this script,
+and its times mean nothing.
 """
 
+import importlib
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -21,8 +23,7 @@ import numopt
 from numopt.backend import namespace, to_device, to_numpy
 
 IS_REHEARSAL = "--rehearse" in sys.argv
-DEVICE = "cpu" if IS_REHEARSAL else "cuda"
-KERNELS = ("im2col",) if IS_REHEARSAL else ("im2col", "cuda")
+DEVICE, KERNELS = "cuda", ("im2col", "cuda")
 
 
 def compare(work: str, ours: dict[str, Callable[[], Any]], peers: list[Callable[[], Any]]) -> None:
@@ -62,10 +63,11 @@ def products(count: int) -> None:
 
 
 def time_to_accuracy(target: float) -> None:
-    data, net = training.load("mnist"), nn.cnn4((28, 28, 1))
+    data = training.load("digits" if IS_REHEARSAL else "mnist")
+    net, every = nn.cnn4(data.x_train.shape[1:]), 512 if IS_REHEARSAL else 2560
 
     def seconds(setting: Any, **own: Any) -> float:
-        run = partial(training.run, net, data, setting=setting, every=2560, target=target, **own)
+        run = partial(training.run, net, data, setting=setting, every=every, target=target, **own)
         runs = [run(seed=seed) for seed in (0, *training.SEEDS)][1:]  # the first one warms up
         return np.median([r.seconds if r.accuracy >= target else np.inf for r in runs])
 
@@ -104,12 +106,14 @@ def steihaug(n: int) -> None:
 
 
 if __name__ == "__main__":
+    if IS_REHEARSAL:
+        importlib.import_module("tests.cupy_on_cpu")
     to_device(0.0, DEVICE)  # fails, with advice, if there is no GPU
-    torch.set_default_device(DEVICE)
+    torch.set_default_device("cpu" if IS_REHEARSAL else DEVICE)
     torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
     print("Rehearsal" if IS_REHEARSAL else torch.cuda.get_device_name(), end="\n\n")
     print("| work | numopt, s | peer, s | ratio |\n|---|--:|--:|--:|")
-    for images in (20,) if IS_REHEARSAL else (1000, 4096):
+    for images in (4,) if IS_REHEARSAL else (1000, 4096):
         products(images)
     time_to_accuracy(0.5 if IS_REHEARSAL else 0.99)
     fits(100 if IS_REHEARSAL else 10**6)

@@ -21,10 +21,12 @@ from numopt.backend import (
     copy,
     free_bytes,
     inner,
+    is_cupy,
     is_numpy,
     namespace,
     read,
     to_device,
+    to_numpy,
 )
 from numopt.options import check_range
 
@@ -120,6 +122,8 @@ class Objective:
         Objective
         """
         xp, part = namespace(self.x), shallow.copy(self)
+        if not is_cupy(indices):  # CuPy would wrap around, and checking there would cost a wait.
+            _check_indices(to_numpy(indices), len(self))
         indices = xp.asarray(indices, device=self.x.device)
         if indices.dtype == xp.bool:
             if indices.shape != (len(self),):
@@ -403,3 +407,9 @@ def _total(loss: Loss) -> Array:
     values = loss.values()
     xp = namespace(values)
     return xp.sum(values, dtype=xp.float64)
+
+
+def _check_indices(indices: Array, count: int) -> None:
+    is_integer = indices.size and indices.dtype.kind in "iu"
+    if is_integer and not -count <= indices.min() <= indices.max() < count:
+        raise IndexError(f"an index is out of range for {count} examples")

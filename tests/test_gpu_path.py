@@ -215,6 +215,46 @@ def test_a_model_that_no_kernel_offers_stays_on_the_device_if_it_can(cupy):
         assert_allclose(to_numpy(result.x), [[9, 4, 1, 2], [5, 4, 1, 2]], rtol=1e-6)
 
 
+def cnn4_product(images, kernels):
+    net, x = nn.cnn4((28, 28, 1)), RNG.random((images, 28, 28, 1), np.float32)
+    objective = nn.Objective(net, far(x), far(np.arange(images) % 10), kernels=kernels)
+    G, v = objective.gauss_newton(far(net.init())), far(net.init(1))
+    G.matvec(v)  # The first product also makes the forward pass.
+    return lambda: G.matvec(v)
+
+
+def test_cnn4s_fused_product_takes_few_launches_and_no_transfer(emulator):
+    product = cnn4_product(8, "cuda")
+    emulator.counts.clear()
+    product()
+    counts = emulator.counts
+    assert 0 < counts["launches"] + counts["library calls"] <= 60, counts
+    assert counts["uploads"] == counts["waits"] == 0
+
+
+@pytest.mark.parametrize("kernels", ["im2col", "cuda"])
+def test_no_block_sums_over_all_pixels(emulator, kernels):
+    """One block of threads would leave the rest of a GPU idle."""
+    product = cnn4_product(8, kernels)
+    with emulator.recording() as launches:
+        product()
+        nn.train(SMALL, far(X), far(Y), epochs=1, kernels=kernels, progress=False)
+    worst = max(launches, key=lambda launch: launch.reduced / launch.blocks)
+    assert 0 < worst.reduced / worst.blocks <= X.size, worst
+
+
+def test_gltr_solves_its_projected_problems_on_the_host(emulator, D):
+    emulator.counts.clear()
+    found = numopt.solve_subproblem(lambda v: (D**0.2 - 2) * v, 1 + 0 * D, 10.0, "gltr")
+    assert found.on_boundary
+    assert emulator.counts["waits"] <= 10 * found.nproducts, (emulator.counts, found.nproducts)
+
+
+def test_an_index_out_of_range_is_refused(cupy):
+    with pytest.raises(IndexError, match="64 examples"):
+        nn.Objective(SMALL, far(X), far(Y)).subset([0, 64])
+
+
 STAGES = [
     ((2, 7, 6, 2), 3, 3, Stage(1, True, 2)),
     ((2, 5, 4, 3), 2, 2, Stage(2, False, 1)),

@@ -13,7 +13,7 @@ import numpy as np
 from nn.kernels import im2col
 from nn.kernels.interface import DROPPED, Stage
 from nn.kernels.selection import Means
-from numopt.backend import Array, Body, launch, namespace
+from numopt.backend import Array, Body, column_sums, launch, namespace
 
 __all__ = ["Means", "convolve"]
 
@@ -54,7 +54,7 @@ class FrozenStage:
 
     def parameter_adjoint(self, x: Array, error: Array) -> tuple[Array, Array]:
         xp, errors = namespace(x), self.output_errors(error)
-        return xp.reshape(self._patches(x).T @ errors, self.weight_shape), xp.sum(errors, axis=0)
+        return xp.reshape(self._patches(x).T @ errors, self.weight_shape), column_sums(errors)
 
     def input_adjoint(self, weights: Array, error: Array) -> Array:
         patches = self.output_errors(error) @ namespace(error).reshape(weights, (self.taps, -1)).T

@@ -8,7 +8,7 @@ import numpy as np
 
 from nn.kernels.interface import Stage
 from nn.kernels.selection import Means, Selection, max_pool, places, relu
-from numopt.backend import Array, namespace
+from numopt.backend import Array, column_sums, namespace
 
 __all__ = ["Means", "col2im", "convolve", "im2col", "some_patches"]
 
@@ -132,7 +132,7 @@ class FrozenStage:
     def parameter_adjoint(self, x: Array, error: Array) -> tuple[Array, Array]:
         xp, error = namespace(x), self.output_errors(error)
         patches = _matrix(im2col(x, self.size, self.stage))
-        return xp.reshape(patches.T @ error, self.weight_shape), xp.sum(error, axis=0)
+        return xp.reshape(patches.T @ error, self.weight_shape), column_sums(error)
 
     def input_adjoint(self, weights: Array, error: Array) -> Array:
         error = self._scatter(error)

@@ -8,7 +8,7 @@ import numpy as np
 
 from nn.kernels import Kernels
 from nn.layers.base import BilinearLinearization, Layer, Linearization, Shape
-from numopt.backend import Array, namespace
+from numopt.backend import Array, column_sums, namespace
 from numopt.options import check_count
 
 
@@ -54,7 +54,7 @@ class _MatrixProduct:
     def parameter_adjoint(self, x: Array, error: Array) -> tuple[Array, Array]:
         inputs = _rows(x).T  # for one example, NumPy's matmul would not use BLAS
         of_weights = inputs @ error if x.shape[0] > 1 else inputs * error
-        return of_weights, namespace(error).sum(error, axis=0)
+        return of_weights, column_sums(error)
 
     def input_adjoint(self, weights: Array, error: Array) -> Array:
         return namespace(error).reshape(error @ weights.T, self.input_shape)

@@ -16,7 +16,16 @@ from nn.network import Sequential
 from nn.objective import Objective
 from nn.passes import Pass
 from nn.trees import Tree, flatten
-from numopt.backend import Array, Scalar, diagonal, invert_definite, like, namespace, plus_diagonal
+from numopt.backend import (
+    Array,
+    Scalar,
+    column_sums,
+    diagonal,
+    invert_definite,
+    like,
+    namespace,
+    plus_diagonal,
+)
 
 PATCHES = 32  # of each image, that its layer's input factor is estimated from
 WIDEST = 1200  # a wider factor keeps only blocks on its diagonal, so that its size stays linear
@@ -60,7 +69,7 @@ def estimate_factors(
                 older = earlier[str(i)] if earlier else {}
                 errors = layer.map.output_errors(error)
                 factors[str(i)] = {
-                    "mean": namespace(a).mean(a, axis=0) * share,
+                    "mean": column_sums(a) * (share / a.shape[0]),
                     "inputs": _blocks(a, share / a.shape[0], older.get("inputs")),
                     "errors": _blocks(errors, 1 / len(sample), older.get("errors")),
                 }

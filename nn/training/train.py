@@ -24,7 +24,7 @@ from nn.training.session import Session
 from nn.training.start import first_weights
 from nn.training.units import given_units, standard_units
 from numopt import OptimizeResult, OptimizeWarning, Result
-from numopt.backend import Array, all_finite, namespace, read
+from numopt.backend import Array, all_finite, is_cupy, namespace, read
 from numopt.observers import History, Progress
 from numopt.options import check_count, check_range
 from numopt.verdict import STOPPED, Outcome, Status
@@ -292,6 +292,7 @@ def _split(
     if validation is None:
         return whole, None
     if isinstance(validation, tuple | list) and len(validation) == 2:
+        device = "cuda" if is_cupy(whole.x) else device  # The examples decide where to work.
         return whole, Objective(
             whole.net, *validation, whole.loss, 0.0, kernels, whole.targets.classes, device
         )

@@ -11,7 +11,7 @@ from nn.network import Sequential
 from nn.objective import Objective
 from nn.training.standardization import Standardization, linear_stage
 from nn.training.start import some_rows
-from numopt.backend import Array, epsilon, namespace
+from numopt.backend import Array, column_sums, epsilon, namespace
 
 SPREADS_IN_RANGE = 8  # at most, so that a feature which is seldom on is not blown up
 SPREADS_IN_IMAGE = 5  # from black to white, which become 0 and 1 as the methods' defaults expect
@@ -99,9 +99,9 @@ def _moments(data: Array, numbers: Callable[[Array], Array], low: Array, high: A
     for part in row_slices(rows.shape[0], data):
         values = xp.reshape(xp.astype(numbers(rows[part]), xp.float64), (-1, low.shape[0]))
         u = (values - low) / width  # in [0, 1], where squares lose no digits to an offset
-        share = (part.stop - part.start) / rows.shape[0]
-        mean = mean + share * xp.mean(u, axis=0)
-        mean_square = mean_square + share * xp.mean(u * u, axis=0)
+        share = (part.stop - part.start) / rows.shape[0] / u.shape[0]
+        mean = mean + share * column_sums(u)
+        mean_square = mean_square + share * column_sums(u * u)
     pixels = math.prod(data.shape[1:]) // low.shape[0]
     least = xp.full_like(mean, 1 / SPREADS_IN_RANGE / math.sqrt(pixels))
     spread = xp.maximum(abs(mean_square - mean**2) ** 0.5, least)

@@ -23,6 +23,7 @@ from numopt.backend.arrays import (
     zeros_like,
 )
 from numopt.backend.dense import (
+    column_sums,
     diagonal,
     factorize,
     for_all,
@@ -40,6 +41,7 @@ from numopt.backend.devices import (
     DeviceAdvice,
     check_together,
     free_bytes,
+    on_host,
     to_device,
 )
 from numopt.backend.fused import Body, launch
@@ -125,6 +127,7 @@ __all__ = [
     "cholesky",
     "cholesky_solve",
     "column_norms",
+    "column_sums",
     "copy",
     "densified",
     "diagonal",
@@ -166,6 +169,7 @@ __all__ = [
     "norm",
     "normal_product",
     "on_face",
+    "on_host",
     "pair_capacity",
     "plus_diagonal",
     "random_like",

@@ -88,6 +88,8 @@ def as_array(x: Any) -> Array:
     """
     if type(x) is np.ndarray or (is_array(x) and namespace(x) is not np):
         return x
+    if isinstance(x, list | tuple) and x and is_cupy(x[0]):  # such as residuals written one by one
+        return namespace(x[0]).stack([namespace(x[0]).asarray(entry) for entry in x])
     return np.asarray(x)
 
 

@@ -253,3 +253,20 @@ def on_face(matrix: Array, free: Array) -> Array:
     Array
     """
     return plus_diagonal(free[:, None, ...] * matrix * free, 1 - free)
+
+
+def column_sums(matrix: Array) -> Array:
+    """The sum of the rows. A GPU would give a few long columns to a single block of threads.
+
+    Parameters
+    ----------
+    matrix : Array, shape (m, n)
+
+    Returns
+    -------
+    Array, shape (n,)
+    """
+    if is_numpy(matrix):
+        return matrix.sum(axis=0)
+    ones = namespace(matrix).ones(matrix.shape[0], dtype=matrix.dtype, device=matrix.device)
+    return ones @ matrix

@@ -1,12 +1,22 @@
 """Where arrays live: moving them to a GPU, sizing work to memory, and explaining errors."""
 
+from collections.abc import Callable
 from types import ModuleType, TracebackType
 from typing import Any
 
 import numpy as np
 import scipy.special
 
-from numopt.backend.arrays import Array, as_array, is_array, is_cupy, namespace, to_numpy
+from numopt.backend.arrays import (
+    Array,
+    as_array,
+    is_array,
+    is_cupy,
+    is_numpy,
+    like,
+    namespace,
+    to_numpy,
+)
 
 OTHER_DEVICE_BYTES = 2**32  # taken to be free where the library cannot say
 
@@ -37,6 +47,31 @@ def to_device(x: Any, device: str | None) -> Array:
             raise ValueError(f"there is no {device}: this machine has {count} GPUs, from cuda:0")
         cupy.cuda.Device(int(index)).use()  # CuPy computes on its current device
     return cupy.asarray(as_array(x))
+
+
+def on_host(function: Callable[..., Any], *arrays: Array) -> Any:
+    """Call a function on NumPy copies of small arrays, and move the arrays that it returns back.
+
+    A device would spend a launch on each tiny operation, and a wait on each decision.
+
+    Parameters
+    ----------
+    function : callable
+        It returns an array, or a tuple of arrays and other things.
+    *arrays : Array
+
+    Returns
+    -------
+    Array or tuple
+    """
+    if is_numpy(arrays[0]):
+        return function(*arrays)
+
+    def moved(result: Any) -> Any:
+        return like(result, arrays[0]) if is_numpy(result) else result
+
+    results = function(*map(to_numpy, arrays))
+    return tuple(map(moved, results)) if isinstance(results, tuple) else moved(results)
 
 
 def free_bytes(x: Array) -> int:

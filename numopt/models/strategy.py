@@ -1,9 +1,10 @@
 """Curvature from one of SciPy's `HessianUpdateStrategy` objects."""
 
 from copy import copy
+from functools import partial
 from typing import Any
 
-from numopt.backend import Array, Operator
+from numopt.backend import Array, Operator, on_host
 from numopt.models.identity import Differentiable
 from numopt.models.quadratic import Model, ModelAt
 
@@ -40,9 +41,9 @@ class _StrategyModel:
         if self.last is None:
             self._strategy.initialize(x.shape[0], "hess")
         else:
-            self._strategy.update(x - self.last[0], g - self.last[1])
+            on_host(self._strategy.update, x - self.last[0], g - self.last[1])
         self.last = x, g
-        return self._strategy.dot
+        return partial(on_host, self._strategy.dot)
 
     @property
     def attributes(self) -> dict[str, Any]:

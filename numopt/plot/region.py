@@ -97,7 +97,7 @@ def subproblem(
     -------
     Axes
     """
-    H, g = np.asarray(H, float), np.asarray(g, float)
+    H, g = to_numpy(H).astype(float), to_numpy(g).astype(float)
     if (H.shape, g.shape) != ((2, 2), (2,)):
         raise ValueError(f"this picture needs two variables, but H is {H.shape} and g {g.shape}")
     solutions, ax = [solve_subproblem(H, g, radius, method) for method in methods], axes(ax)

@@ -8,7 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from numopt.backend import Array, Operator, as_array, copy, epsilon, like, namespace, norm
+from numopt.backend import (
+    Array,
+    DeviceAdvice,
+    Operator,
+    as_array,
+    copy,
+    epsilon,
+    like,
+    namespace,
+    norm,
+)
 from numopt.box import Box, inside
 from numopt.derivatives import UNDEFINED, checked_vector
 from numopt.derivatives.steps import Magnitudes
@@ -106,6 +116,10 @@ class Function(ABC):
     def _value(self, x: Array, returned: Any) -> Any:
         """The checked value. `returned` is `UNDEFINED` where the function is not defined."""
 
+    def _call_at_start(self) -> Any:
+        with DeviceAdvice():
+            return self.fun(copy(self.x0))
+
     def _try(self, x: Array) -> Any:
         if self.trials >= self.max_trials:
             raise OutOfBudget("evaluations")
@@ -166,7 +180,7 @@ class ScalarFunction(Function):
         super().__init__(fun, x0, box)
         self._gives_gradient = gives_gradient
         self._gradients: Memo[Array] = Memo()
-        returned = fun(copy(self.x0))
+        returned = self._call_at_start()
         f = self._values.put(self.x0, self._value(self.x0, returned))
         precision = self._precision(returned[0] if gives_gradient else returned)
         self.known = Magnitudes(precision, 0.0, abs(f))
@@ -224,7 +238,7 @@ class Residuals(Function):
     ) -> None:
         super().__init__(fun, x0, box)
         self.data, self.whiten = data, whiten
-        returned = fun(copy(self.x0))
+        returned = self._call_at_start()
         self._masked = np.ma.getmask(returned) if isinstance(returned, np.ma.MaskedArray) else False
         self._shape = (math.prod(as_array(returned).shape),) if data is None else data.shape
         self.first = self._values.put(self.x0, self._value(self.x0, returned))

@@ -70,7 +70,7 @@ def record(
            [ 6.,  2.]])
     """
     if hasattr(x0, "__dlpack__") and namespace(x0) is not np:
-        raise NotRecordable("cannot record a function of arrays other than NumPy's")
+        raise NotRecordable("only a function of NumPy arrays can be recorded; see cupy.asnumpy")
     x0 = np.array(x0, dtype=float)
     if x0.ndim != 1 or not x0.size:
         raise ValueError(f"x0 must be a vector with at least one entry, not of shape {x0.shape}")

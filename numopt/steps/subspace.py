@@ -13,6 +13,7 @@ from numopt.backend import (
     namespace,
     new_empty,
     norm,
+    on_host,
 )
 from numopt.models import Model
 from numopt.steps.more_sorensen import solve_exactly
@@ -131,11 +132,15 @@ class Subspace:
         self, radius: float, tolerance: float = 1e-10, least_sigma: float = 0.0
     ) -> tuple[Array, float, float]:
         """The exact trust-region step y in the subspace, its multiplier σ and its model value."""
-        T, g = self.matrix(), self._Vg[: self.size]
-        y, sigma = solve_exactly(T, g, radius, tolerance, sigma=least_sigma)
-        return y, sigma, dot(g, y) + dot(y, matvec(T, y)) / 2
+
+        def solve(T: Array, g: Array) -> tuple[Array, float, float]:
+            y, sigma = solve_exactly(T, g, radius, tolerance, sigma=least_sigma)
+            return y, sigma, dot(g, y) + dot(y, matvec(T, y)) / 2
+
+        step: tuple[Array, float, float] = on_host(solve, self.matrix(), self._Vg[: self.size])
+        return step
 
     def lowest_mode(self) -> tuple[Array, float]:
         """The best estimate here of B's lowest eigenvector and eigenvalue: a Ritz pair."""
-        values, vectors = eigh(self.matrix())
+        values, vectors = on_host(eigh, self.matrix())
         return vectors[:, 0], float(values[0])
