@@ -1,7 +1,7 @@
 """The GPU beside PyTorch with cuDNN, and beside our own CPU path. TF32 is off on both sides.
 
-With --rehearse the sizes are tiny, CuPy runs on the CPU and so does PyTorch. That tests this script,
-and its times mean nothing.
+With --rehearse the sizes are tiny, and both CuPy and PyTorch run on the CPU. That tests this
+script, and its times mean nothing.
 """
 
 import importlib

@@ -41,7 +41,9 @@ def fields(result, *names):
 
 
 def newton(on, **more):
-    return numopt.minimize(rosenbrock, on(START), method="newton", **more)
+    return numopt.minimize(
+        rosenbrock, on(START), (), "newton", rosenbrock.grad, rosenbrock.hess, **more
+    )
 
 
 def lines(ax):
@@ -87,7 +89,6 @@ CALLS = {
             rosenbrock, on(START), (), "trust-ncg", rosenbrock.grad, scipy.optimize.BFGS()
         ).x
     ],
-    "minimize, by SciPy": lambda on: [numopt.minimize(bowl, on(START), method="nelder-mead").x],
     "iterate": lambda on: [state.x for state in numopt.iterate(rosenbrock, on(START))][:4],
     "compare": lambda on: [
         result.x for result in numopt.compare(rosenbrock, on(START), ["newton", "bfgs"]).values()
@@ -130,7 +131,10 @@ CALLS = {
     "nn.train, validated on the host": lambda on: [trained(on, validation=(IMAGES, LABELS)).x],
     "nn.accuracy": lambda on: [nn.accuracy(NET, on(NET.init()), on(IMAGES), on(LABELS))],
 }
-REFUSED = {"record": (lambda on: numopt.record(bowl, on(START)), r"cupy\.asnumpy")}
+REFUSED = {
+    "record": lambda on: numopt.record(bowl, on(START)),
+    "minimize, by SciPy": lambda on: numopt.minimize(bowl, on(START), method="nelder-mead"),
+}
 
 
 def on_gpu(values):
@@ -148,10 +152,9 @@ def test_cupy_gives_what_numpy_gives(need_gpu, name):
 @pytest.mark.parametrize("name", REFUSED)
 def test_what_cannot_run_on_cupy_says_what_to_do(need_gpu, name):
     need_gpu()
-    call, advice = REFUSED[name]
-    call(np.asarray)
-    with pytest.raises(Exception, match=advice):
-        call(on_gpu)
+    REFUSED[name](np.asarray)
+    with pytest.raises((TypeError, numopt.NotRecordable), match=r"cupy\.asnumpy"):
+        REFUSED[name](on_gpu)
 
 
 def test_every_function_of_numopt_is_compared():

@@ -4,6 +4,7 @@ from typing import Any
 
 import scipy.optimize
 
+from numopt.backend import is_cupy
 from numopt.methods import BY_NAME, Method
 
 _CONSTRAINED = ("slsqp", "cobyla", "cobyqa", "trust-constr")
@@ -32,6 +33,8 @@ def constrained_row(method: Any) -> Method | None:
 
 def hand_over(fun: Any, x0: Any, args: Any, method: Any, *others: Any) -> Any:
     """SciPy's result, which says whose it is. That of a user's own callable is left alone."""
+    if is_cupy(x0) and not callable(method):
+        raise TypeError("this call goes to SciPy, which needs NumPy arrays; see cupy.asnumpy")
     result = scipy.optimize.minimize(fun, x0, args, method, *others)
     if not callable(method):
         result.message = f"{result.message} (Handed to SciPy, whose verdict this is.)"

@@ -39,9 +39,10 @@ from numopt.backend.dense import (
 )
 from numopt.backend.devices import (
     DeviceAdvice,
+    by_numpy,
     check_together,
+    cupy_modules,
     free_bytes,
-    on_host,
     to_device,
 )
 from numopt.backend.fused import Body, launch
@@ -122,6 +123,7 @@ __all__ = [
     "as_product",
     "axpy",
     "basis_capacity",
+    "by_numpy",
     "check_dense_fits",
     "check_together",
     "cholesky",
@@ -129,6 +131,7 @@ __all__ = [
     "column_norms",
     "column_sums",
     "copy",
+    "cupy_modules",
     "densified",
     "diagonal",
     "diagonal_magnitudes",
@@ -169,7 +172,6 @@ __all__ = [
     "norm",
     "normal_product",
     "on_face",
-    "on_host",
     "pair_capacity",
     "plus_diagonal",
     "random_like",

@@ -1,5 +1,6 @@
 """Where arrays live: moving them to a GPU, sizing work to memory, and explaining errors."""
 
+import importlib
 from collections.abc import Callable
 from types import ModuleType, TracebackType
 from typing import Any
@@ -49,7 +50,7 @@ def to_device(x: Any, device: str | None) -> Array:
     return cupy.asarray(as_array(x))
 
 
-def on_host(function: Callable[..., Any], *arrays: Array) -> Any:
+def by_numpy(function: Callable[..., Any], *arrays: Array) -> Any:
     """Call a function on NumPy copies of small arrays, and move the arrays that it returns back.
 
     A device would spend a launch on each tiny operation, and a wait on each decision.
@@ -91,6 +92,16 @@ def free_bytes(x: Array) -> int:
     free = int(x.device.mem_info[0] + pool.free_bytes())
     free = min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
     return 1 << max(free, 2**20).bit_length() - 1
+
+
+def cupy_modules() -> tuple[Any, Any]:
+    """What stands in for `numpy` and `scipy.special` on a GPU.
+
+    Returns
+    -------
+    cupy, special : module
+    """
+    return _cupy(), importlib.import_module("cupyx.scipy.special")
 
 
 def check_together(**arrays: Any) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from numopt.backend import Array, as_array, copy, diagonal, is_array, like, namespace
+from numopt.backend import Array, as_array, copy, diagonal, is_array, is_numpy, like, namespace
 from numopt.fitting.estimate import Estimate
 from numopt.fitting.form import is_complex
 from numopt.fitting.observations import Observations, at_data, predictors
@@ -114,6 +114,8 @@ class Fit(Estimate):
     def _model_at(self, xdata: Any) -> Callable[[Array], Array]:
         xdata, form = predictors(xdata), self.data.form
         xdata = xdata.to_numpy() if is_labelled(xdata) and is_array(self.data.x) else xdata
+        if is_numpy(xdata):  # A list of points goes where the parameters are.
+            xdata = namespace(self.x).asarray(xdata, device=self.x.device)
         model = at_data(self.model, xdata, self._layout if self._takes_keywords else None)
         if form is None:
             return lambda p: namespace(p).reshape(like(model(copy(p)), p), (-1,))

@@ -4,7 +4,7 @@ from copy import copy
 from functools import partial
 from typing import Any
 
-from numopt.backend import Array, Operator, on_host
+from numopt.backend import Array, Operator, by_numpy
 from numopt.models.identity import Differentiable
 from numopt.models.quadratic import Model, ModelAt
 
@@ -41,9 +41,9 @@ class _StrategyModel:
         if self.last is None:
             self._strategy.initialize(x.shape[0], "hess")
         else:
-            on_host(self._strategy.update, x - self.last[0], g - self.last[1])
+            by_numpy(self._strategy.update, x - self.last[0], g - self.last[1])
         self.last = x, g
-        return partial(on_host, self._strategy.dot)
+        return partial(by_numpy, self._strategy.dot)
 
     @property
     def attributes(self) -> dict[str, Any]:

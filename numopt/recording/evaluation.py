@@ -7,12 +7,12 @@ arithmetic, and its careful twin takes over from the first NaN on. They agree on
 """
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from numopt.backend import Array
+from numopt.backend import Array, copy, is_numpy
 from numopt.recording.graph import Node, ancestors
 from numopt.recording.program import Guard, Source
 
@@ -47,12 +47,12 @@ class Program:
 
     @cached_property
     def plain(self) -> Callable[..., Any]:
-        return np.errstate(all="ignore")(self.source.compile())
+        return _compiled(self.source)
 
     @cached_property
     def careful(self) -> Callable[..., Any]:
         recorded = frozenset(ancestors([self._trace.y, *self._trace.guards]))
-        return np.errstate(all="ignore")(Source(*self._arguments, recorded).compile())
+        return _compiled(Source(*self._arguments, recorded))
 
     def __call__(self, *inputs: Array) -> Any:
         if not self._met_nan:
@@ -66,7 +66,7 @@ class Program:
 
     def at(self, *inputs: Array) -> Callable[[Array], Any]:
         """For a program with a direction: the function of the direction at these inputs."""
-        inputs = tuple(np.array(a) for a in inputs)  # The function outlives this call.
+        inputs = tuple(map(copy, inputs))  # The function outlives this call.
         careful = self._met_nan
         run = (self.careful if careful else self.plain)(*inputs)
 
@@ -81,6 +81,17 @@ class Program:
             return results
 
         return product
+
+
+def _compiled(source: Source) -> Callable[..., Any]:
+    """The function, compiled for the library of its first input when that is first met."""
+    compile_for = cache(source.compile)
+
+    @np.errstate(all="ignore")
+    def run(*inputs: Array) -> Any:
+        return compile_for(not is_numpy(inputs[0]))(*inputs)
+
+    return run
 
 
 def _has_nan(a: Array) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from numopt.backend import Array
+from numopt.backend import Array, is_cupy
 from numopt.recording import sparsity
 from numopt.recording.colouring import Colouring, colour
 from numopt.recording.cost import ARRAY_OPERATION, cost
@@ -154,6 +154,8 @@ class Jacobian:
         return cost(once) + ceil(count / k) * cost(each_block) + entries
 
     def __call__(self, inputs: Sequence[Array], sparse: bool) -> tuple[Any, Any]:
+        if is_cupy(inputs[0]):
+            raise TypeError("on a GPU a recording gives only products; use those, or cupy.asnumpy")
         if (sparse or self._may_be_sparse and self._colouring_pays) and self._colouring is not None:
             value, J = self._by_colours(inputs, self._colouring)
             return value, J if sparse else J.toarray()

@@ -67,7 +67,8 @@ def times(a: Array, b: Array) -> Array:
 def over(a: Array, b: Array) -> Array:
     """A quotient that is zero wherever its numerator is."""
     quotient = np.divide(a, b)
-    return np.where(a == 0, 0, quotient)[()] if np.isnan(quotient).any() else quotient
+    is_nan = np.isnan(quotient)
+    return np.where(is_nan & (a == 0), 0, quotient)[()] if is_nan.any() else quotient
 
 
 STRUCTURED: dict[str, Callable[..., Array]] = {

@@ -10,6 +10,7 @@ import scipy.special
 
 from numopt.backend import Array
 from numopt.recording import primitives
+from numopt.recording.device import names_on_device
 from numopt.recording.errors import OtherBranch
 from numopt.recording.graph import Node, ancestors, shape_of
 from numopt.recording.primitives import Index, Shape
@@ -111,8 +112,9 @@ class Source:
             self._lines.append("    return product")
         self.text = "\n".join(self._lines) + "\n"
 
-    def compile(self) -> Callable[..., Any]:
-        names: dict[str, Any] = NAMES | self.constants
+    def compile(self, on_device: bool = False) -> Callable[..., Any]:
+        own = names_on_device(self.constants) if on_device else self.constants
+        names: dict[str, Any] = NAMES | own
         exec(compile(self.text, "<recording>", "exec"), names)
         return names.pop(self.name)  # Left there, it would be in a cycle with its constants.
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from numopt.backend import Array
+from numopt.backend import Array, is_cupy
 from numopt.recording.cost import CALL_OVERHEAD, MATRIX_OVERHEAD, cost
 from numopt.recording.errors import OtherBranch
 from numopt.recording.evaluation import Program, Trace
@@ -24,6 +24,8 @@ class Recording:
     `record` makes one. Calling it with x returns f(x). The code for each derivative is generated
     when it is first asked for. No method calls f, and the data that f read are those of the
     recorded call. Where f would take another branch, each method raises `NotRecordable`.
+
+    The value, the gradient and the products also run on CuPy arrays.
 
     Attributes
     ----------
@@ -323,7 +325,7 @@ class Recording:
         return self._programs[key]
 
     def _point(self, x: Array, name: str = "x") -> Array:
-        x = np.asarray(x, float)
+        x = _doubles(x)
         if x.shape != self._x.shape:
             raise ValueError(f"{name} must have the shape {self._x.shape}, not {x.shape}")
         return x
@@ -331,10 +333,14 @@ class Recording:
     def _inputs(self, x: Array, weights: Array) -> list[Array]:
         if weights is None:
             return [self._point(x)]
-        w = np.asarray(weights, float).ravel()
+        w = _doubles(weights).ravel()
         if w.size != self._y.size:
             raise ValueError(f"there must be {self._y.size} weights, not {w.size}")
         return [self._point(x), w]
+
+
+def _doubles(values: Any) -> Array:
+    return values.astype(float, copy=False) if is_cupy(values) else np.asarray(values, float)
 
 
 def _copy(pattern: csr_array | None) -> csr_array | None:

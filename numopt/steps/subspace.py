@@ -6,6 +6,7 @@ from numopt.backend import (
     Array,
     as_product,
     axpy,
+    by_numpy,
     dot,
     eigh,
     inner,
@@ -13,7 +14,6 @@ from numopt.backend import (
     namespace,
     new_empty,
     norm,
-    on_host,
 )
 from numopt.models import Model
 from numopt.steps.more_sorensen import solve_exactly
@@ -137,10 +137,10 @@ class Subspace:
             y, sigma = solve_exactly(T, g, radius, tolerance, sigma=least_sigma)
             return y, sigma, dot(g, y) + dot(y, matvec(T, y)) / 2
 
-        step: tuple[Array, float, float] = on_host(solve, self.matrix(), self._Vg[: self.size])
+        step: tuple[Array, float, float] = by_numpy(solve, self.matrix(), self._Vg[: self.size])
         return step
 
     def lowest_mode(self) -> tuple[Array, float]:
         """The best estimate here of B's lowest eigenvector and eigenvalue: a Ritz pair."""
-        values, vectors = on_host(eigh, self.matrix())
+        values, vectors = by_numpy(eigh, self.matrix())
         return vectors[:, 0], float(values[0])
