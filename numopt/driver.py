@@ -165,6 +165,8 @@ class Run:
         judge, progress = self.judge, self._progress
         assert judge and progress
         with np.errstate(all="ignore"):  # The probe leaves f's comfortable range on purpose.
+            if (again := judge.recheck(state)) is not None:
+                return again
             judge.objective.calibrate(state.x)
             progress.note_probe(state)
             verdict = judge.probe(state, progress.decrease(state), progress.met, stall)

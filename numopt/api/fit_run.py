@@ -176,7 +176,7 @@ def _noise(residuals: Residuals, level: float | None) -> Noise | None:
     """Samples of the noise in the residuals, if each value of the function is off by `level`."""
     if not level:
         return None
-    check_range("noise_level", level, 0)
+    check_range("noise_level", level, 0, 1e300)
     shape = (residuals.first if residuals.data is None else residuals.data).shape
     samples = like(np.random.default_rng(0).choice([-level, level], (3, *shape)), residuals.x0)
     samples = residuals.whiten(samples) if residuals.whiten else samples

@@ -201,4 +201,6 @@ def _describe(error: Exception) -> str:
 
 def _name(f: Callable[..., Any]) -> str:
     code = getattr(f, "__code__", None)
-    return f"the function at {code.co_filename}:{code.co_firstlineno}" if code else "the function"
+    if code is None or str(f.__module__).startswith("numopt."):  # A solver's wrapper would mislead.
+        return "the function"
+    return f"the function at {code.co_filename}:{code.co_firstlineno}"

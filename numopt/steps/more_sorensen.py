@@ -7,6 +7,7 @@ from numopt.backend import (
     Operator,
     Product,
     dot,
+    epsilon,
     eigenvalue_bounds,
     factorized,
     is_cheap_to_factorize,
@@ -97,7 +98,8 @@ def solve_exactly(
                 tau = distance_to_boundary(length * length, dot(p, z), 1.0, radius)
                 # Along a direction in which the model is flat, that move would gain nothing.
                 gain = tau * (sigma * dot(p, z) + tau * (sigma - excess) / 2)
-                best = p + tau * z if gain > -1e-8 * dot(g, p) else p
+                rounding = 10 * epsilon(g) * tau * tau * dot(abs(z), matvec(abs(B), abs(z)))
+                best = p + tau * z if gain > rounding - 1e-8 * dot(g, p) else p
                 lo, hi = max(lo, sigma - excess), sigma
                 if tau * tau * excess <= tolerance * (sigma * radius * radius - dot(g, p)):
                     return best, sigma

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
-from numopt.backend import Array, max_abs, namespace
+from numopt.backend import Array, copy, max_abs, namespace, random_like
 from numopt.box import inside
 from numopt.problems import Objective
 from numopt.state import State
@@ -58,6 +58,8 @@ class Judge:
             found = attempt(objective, x, f, g, curvature, held, self._accuracy, stride)
             moved += found.stride
             if found.holds:
+                if (lower := self._off_the_tread(found.x, found.f)) is not None:
+                    return lower
                 verdict = self._finish(state, found.x, curvature, held)
                 return verdict if moved < limits.SAME_HESSIAN else verdict._replace(hessian=None)
             if not found.may_improve:
@@ -87,8 +89,29 @@ class Judge:
             return Verdict(None, found.x)
         if found.status != Status.CONVERGED or met or found is outcome.ON_KINK:
             return Verdict(found, state.x, hessian)
+        if (lower := self._off_the_tread(state.x, state.fun, probe.noise)) is not None:
+            return lower
         x, met = self._polish(state, state.x, probe.newton_step, probe.noise)
         return Verdict(met or found, x, hessian)
+
+    def recheck(self, state: State) -> Verdict | None:
+        """A fresh start at x, if f has changed there, as it does when a callback sets a global."""
+        change = abs(self.objective.peek(x := copy(state.x)) - state.fun)
+        has_changed = change > 0 and change > limits.FAR_MARGIN * self.objective.noise(state.x)
+        return Verdict(None, x) if has_changed else None
+
+    def _off_the_tread(self, x: Array, f: float, noise: float = 0.0) -> Verdict | None:
+        """A lower point a little further off than differences reach, if there is one.
+
+        They cannot see a term of f that is rounded, so each of its treads may hold a minimum.
+        """
+        objective = self.objective
+        if not (objective.function.is_scalar and objective.derivatives.error):
+            return None
+        move = limits.REACH * objective.scale.sizes(x) * random_like(x)
+        ceiling = f - max(limits.FAR_MARGIN * noise, limits.SETTLED * max(abs(f), objective.function.known.start))
+        around = (inside(objective.box, y) for y in (x + move, x - move))
+        return next((Verdict(None, y) for y in around if objective.peek(y) < ceiling), None)
 
     def _examine(self, x: Array, g: Array) -> tuple[Array | None, Curvature]:
         held = held_variables(self.objective, x, g)

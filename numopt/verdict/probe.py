@@ -34,7 +34,8 @@ class Probe:
         """The outcome, or a lower point. `met` says that a tolerance of the user's holds."""
         around, directions = self._around, self.directions
         lower = [around.explore(d, nearest=1e-12).lower for d in directions.negative]
-        closer = [] if self._is_converged() else list(map(around.backtrack, self._newton_steps()))
+        steps = [] if self._is_converged() else self._newton_steps()
+        closer = [around.backtrack(step, self._promise(step)) for step in steps]
         if met and any(closer) and not any(lower) and not self._is_drifting():
             return met  # The run is short of a minimum, as was asked.
         is_stationary_kink = self._is_on_kink and descend_kink(self._objective, self._x, around)
@@ -148,7 +149,7 @@ class Probe:
         if isinstance(idle, Point):
             return idle
         if self._f == 0 or self._has_vanished():
-            return outcome.FADED if directions.is_singular and self._fades_away() else None
+            return self._doubt_of_zero() if directions.is_singular else None
         is_far = max_abs(x) > limits.FAR * max(max_abs(self._objective.x0), 1.0)
         if directions.is_singular and is_far and not self._is_determined():
             return outcome.drifted(
@@ -174,23 +175,24 @@ class Probe:
                 plateau = plateau or outcome.plateau(i, axis)
         return plateau
 
-    def _fades_away(self) -> bool:
-        """Whether f is this near zero only as e⁻ˣ is: far out, on the way to no minimum."""
+    def _doubt_of_zero(self) -> Outcome | None:
+        """f may be zero only as e⁻ˣ is, far out, or as a sum that skips NaN is, off its domain."""
         objective, path = self._objective, self._x - self._objective.x0
         if not self._around.explore(path, nearest=1e-2).level_sides:
-            return False
+            return None
 
         def along(t: float) -> float:
             return abs(objective.peek(inside(objective.box, self._x + t * path)))
 
-        # A hinge is truly zero, and leaves zero abruptly. An underflow leaves it by 1e-320.
         zero, positive = 1.0, -1.0
         if along(zero) != 0:
-            return True
+            return outcome.FADED
         for _ in range(50):
             t = (zero + positive) / 2
             zero, positive = (t, positive) if along(t) == 0 else (zero, t)
-        return along(positive) < 1e-200 * self._decrease
+        # A hinge leaves zero steadily. An underflow leaves it by 1e-320, and that sum by a leap.
+        edge = along(positive) / (self._decrease or 1.0)
+        return outcome.FADED if edge < 1e-200 else outcome.CONSTANT if edge > 1e-2 else None
 
     def _is_converged(self) -> bool:
         """Whether each variable would keep half its digits, or is zero and would stay so."""

@@ -38,10 +38,15 @@ class Surroundings:
         self.margin, self._far_margin = margin, far_margin
         self.has_risen = False  # whether f was seen to be higher anywhere
 
-    def backtrack(self, step: Array) -> Point | None:
-        """The first of x + step, x + step/4, … where f is lower."""
+    def backtrack(self, step: Array, promise: float = 0.0) -> Point | None:
+        """The first of x + step, x + step/4, … where f is lower.
+
+        A step that gains what the model promised has found a parabola, however long it is.
+        """
         for _ in range(30):
             point, length = self._at(step), self._length(step)
+            if abs(self._f - point.f - promise) < limits.MISMATCH * promise:
+                return point
             if point.f < self._f - self._margin_at(length):
                 return point if length < 1 or self._is_real(step) else None
             if point.f <= self._f + self.margin or length < epsilon(step):
@@ -107,8 +112,10 @@ class Surroundings:
         """A long move must gain more, or x would wander along a level direction for a trifle.
 
         Far out, the terms that cancel in f have grown with x, and so has their rounding error.
+        But a size may be tiny by accident, so more than a trifle always counts.
         """
-        rounding = limits.MARGIN * self._objective.precision * distance * abs(self._f)
+        share = min(limits.MARGIN * self._objective.precision * distance, limits.TRIFLING)
+        rounding = share * abs(self._f)
         return self.margin if distance < NEAR else max(self.margin, self._far_margin, rounding)
 
     def _at(self, step: Array) -> Point:
