@@ -109,7 +109,9 @@ class Judge:
         if not (objective.function.is_scalar and objective.derivatives.error):
             return None
         move = limits.REACH * objective.scale.sizes(x) * random_like(x)
-        ceiling = f - max(limits.FAR_MARGIN * noise, limits.SETTLED * max(abs(f), objective.function.known.start))
+        ceiling = f - max(
+            limits.FAR_MARGIN * noise, limits.SETTLED * max(abs(f), objective.function.known.start)
+        )
         around = (inside(objective.box, y) for y in (x + move, x - move))
         return next((Verdict(None, y) for y in around if objective.peek(y) < ceiling), None)
 

@@ -96,7 +96,7 @@ class Surroundings:
                 return Walk(point)
             level, risen = (t, risen) if abs(point.f - self._f) <= margin else (level, t)
         # If f only ends in overflow or underflow there, it is level for as long as it is defined.
-        is_wall = any(self._is_real(k * risen * direction) for k in (1.01, 3, 10))
+        is_wall = any(self._is_real(k * risen * direction) for k in (1.01, 3, 10, 100))
         self.has_risen |= is_wall
         return Walk(level_sides=0 if is_wall else 1)
 
