@@ -215,7 +215,7 @@ def batches() -> Iterator[Row]:
     yield Row(f"{name}, unbounded", size, 60, (looped(f, many, 50, False) for f in curves))
     noisy = (looped(f, many, 50, False, has_empty=True) for f in curves)
     yield Row(f"{name}, a third pure noise", size, 20, noisy)
-    yield Row(f"{name}, against a compiled peer", size, 10, (compiled(f, many) for f in curves))
+    yield Row(f"{name}, against a compiled peer", size, 10, (compiled(f, many) for f in curves[2:]))
     yield Row(f"{name}, bounded, first call", f"{10**6:,} problems", 200, first_calls(10**6))
     for count in 100, 10**4, 10**6:
         target = 50 if count > 100 else None

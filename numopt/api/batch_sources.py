@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from functools import partial
 
 import numpy as np
 from scipy.optimize import OptimizeResult
@@ -9,9 +10,11 @@ from scipy.optimize import OptimizeResult
 from numopt.api import batches
 from numopt.backend import Array, DeviceAdvice, epsilon, is_cupy, is_numpy, namespace
 from numopt.batch.independence import ROWS_ALONE, spread_rows
+from numopt.batch.noise import POINTS, relative_noise
 from numopt.batch.recorded import Branching, RowFunction
 from numopt.box import Box
 from numopt.recording import NotRecordable
+from numopt.verdict import Status
 
 # With fewer numbers than this in its data and Hessians, a batch is solved sooner by differences.
 FEW_NUMBERS = 5000
@@ -50,6 +53,10 @@ class Job(ABC):
         """Refuse functions that mix rows near these points, and else return their precision."""
 
     @abstractmethod
+    def values(self, rows: Array, x: Array) -> Array:
+        """The user's function on these problems, in one call."""
+
+    @abstractmethod
     def drop_derivatives(self) -> None:
         """Forget the user's own."""
 
@@ -78,11 +85,17 @@ class Job(ABC):
                     result, self.solve, self._width, show, may_use_threads and bool(self.recorded)
                 )
                 answers = xp.where(result.success, result.x.T, x0)
-                if not self.recorded:  # A function may mix rows only in some range of x.
-                    self.check_independent(answers)
-                elif refusal := self._refusal_at(answers):
+                refusal = self._refusal_at(answers) if self.recorded else None
+                if refusal:
                     self._fall_back(result := new_result(), refusal)
                     batches.fill(result, self.solve, self._width, show, False)
+                if not self.recorded:
+                    # Steps that suit rounding errors are far too short for a noisy function.
+                    if (noise := self._noise_at_failure(result)) > 100 * self.precision:
+                        self.precision = 10 * noise
+                        result.update(new_result())
+                        batches.fill(result, self.solve, self._width, show, False)
+                    # A function may mix rows only in some range of x.
                     self.check_independent(xp.where(result.success, result.x.T, x0))
         batches.summarise(result)
         return result
@@ -137,6 +150,16 @@ class Job(ABC):
         except NotRecordable as refusal:
             return refusal
         return None
+
+    def _noise_at_failure(self, result: OptimizeResult) -> float:
+        xp = namespace(self.x0)
+        stalled = xp.nonzero(result.status == int(Status.STALLED))[0]
+        if not stalled.shape[0]:
+            return 0.0
+        k = int(stalled[0])
+        call = partial(self.values, xp.full(POINTS, k, device=self.x0.device))
+        one = slice(k, k + 1)
+        return relative_noise(call, result.x[one, :].T, batches.box_at(self.box, one))
 
     def _fall_back(self, result: OptimizeResult, refusal: NotRecordable) -> None:
         self.recorded = None

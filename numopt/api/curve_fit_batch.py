@@ -197,6 +197,9 @@ class _FitJob(Job):
         model = partial(call, table.f)
         return check_independent("the model", model, (m,), x, self.box, _MODEL_REMEDY)
 
+    def values(self, rows: Array, x: Array) -> Array:
+        return self._table.rows(rows).call(self._table.f, x)
+
     def drop_derivatives(self) -> None:
         self._table.jac = None
 

@@ -166,6 +166,9 @@ class _MinimumJob(Job):
                 check_independent(name, partial(call, given), shape, x, self.box, _REMEDY)
         return check_independent("fun", partial(call, function.fun), (), x, self.box, _REMEDY)
 
+    def values(self, rows: Array, x: Array) -> Array:
+        return self._function.at(rows).call(self._function.fun, x)
+
     def drop_derivatives(self) -> None:
         self._function = replace(self._function, jac=None, hess=None)
 

@@ -95,9 +95,9 @@ def _gpu_names() -> dict[str, Any]:
 
     names = [*FUNCTIONS, "maximum", "minimum", "hypot", "arctan2"]
     found = {name: getattr(cupy, name, None) or getattr(special, name) for name in names}
-    for function in select, times, over:
+    for function in select, accumulate, times, over:
         found[function.__name__] = jit.rawkernel(mode="numpy", device=True)(function)
-    return found | {"jit": jit, "integer": np.int64, "accumulate": cupy.add}
+    return found | {"jit": jit, "integer": np.int64}
 
 
 def _defined(source: Source, head: list[str], names: dict[str, Any]) -> Callable[..., None]:
@@ -113,6 +113,10 @@ def _defined(source: Source, head: list[str], names: dict[str, Any]) -> Callable
 
 def select(condition: bool, a: float, b: float) -> float:
     return a if condition else b
+
+
+def accumulate(total: float, a: float, b: float) -> float:
+    return total + a * b
 
 
 def times(a: float, b: float) -> float:

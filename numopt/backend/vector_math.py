@@ -70,14 +70,16 @@ _BINARY = _REAL(_REAL, _REAL)
 select = _instruction(_REAL(types.boolean, _REAL, _REAL), lambda builder, *a: builder.select(*a))
 times = _instruction(_BINARY, lambda builder, a, b: _unless_zero(builder, builder.fmul(a, b), a, b))
 over = _instruction(_BINARY, lambda builder, a, b: _unless_zero(builder, builder.fdiv(a, b), a))
+
+
+def _fused_sum(builder: Any, total: Any, a: Any, b: Any, *flags: str) -> Any:
+    return builder.fadd(total, builder.fmul(a, b, flags=["contract"]), flags=["contract", *flags])
+
+
+_TERNARY = _REAL(_REAL, _REAL, _REAL)
 # Only sums over the points may change their order. The user's arithmetic keeps its own.
-accumulate = _instruction(_BINARY, lambda builder, a, b: builder.fadd(a, b, flags=["reassoc"]))
-_multiply_add = _instruction(
-    _REAL(_REAL, _REAL, _REAL),
-    lambda builder, a, b, c: builder.fadd(
-        builder.fmul(a, b, flags=["contract"]), c, flags=["contract"]
-    ),
-)
+accumulate = _instruction(_TERNARY, lambda builder, *args: _fused_sum(builder, *args, "reassoc"))
+_multiply_add = _instruction(_TERNARY, lambda builder, a, b, c: _fused_sum(builder, c, a, b))
 _bits, _from_bits = _bitcast(_REAL, _INTEGER), _bitcast(_INTEGER, _REAL)
 
 
@@ -87,8 +89,7 @@ def _polynomial(coefficients: tuple[float, ...]) -> Any:
     def build(builder: Any, x: Any) -> Any:
         value = x.type(coefficients[0])
         for c in coefficients[1:]:
-            product = builder.fmul(value, x, flags=["contract"])
-            value = builder.fadd(product, x.type(c), flags=["contract"])
+            value = _fused_sum(builder, x.type(c), value, x)
         return value
 
     return _instruction(_REAL(_REAL), build)

@@ -38,7 +38,8 @@ class Group(NamedTuple):
     def at(self, index: Array) -> "Group":
         if index.shape[0] == self.size:  # Indices are always in ascending order.
             return self
-        return Group(self.problems.subset(index), select(self.x, index), select(self.f, index))
+        cut = index if index.shape[0] else slice(0, 0)  # A view is far quicker than a copy.
+        return Group(self.problems.subset(cut), select(self.x, cut), select(self.f, cut))
 
     def split(self, flags: Array) -> tuple["Group", "Group"]:
         """Those whose flag is set, and the others."""

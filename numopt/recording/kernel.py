@@ -113,6 +113,11 @@ def _statements(terms: list[Term], results: list[int]) -> list[str]:
         named = (i for i in places if name(i)[0] == "v" and terms[i].formula != "sum")
         return [f"v{i} = {terms[i].formula.format(*map(name, terms[i].args))}" for i in named]
 
+    def factors(i: int) -> str:
+        """An addend as a product, which one instruction can then multiply and add."""
+        is_product = terms[i].formula == "{} * {}"
+        return ", ".join(map(name, terms[i].args)) if is_product else f"{name(i)}, 1.0"
+
     needed, lines = _needed(terms, results, through_sums=True), []
     for level in range(max(terms[i].level for i in needed) + 1):
         here = [i for i in needed if terms[i].level == level and not terms[i].turns]
@@ -122,8 +127,10 @@ def _statements(terms: list[Term], results: list[int]) -> list[str]:
                 loops.setdefault(terms[terms[i].args[0]].turns, []).append(i)
         for turns, sums in loops.items():
             addends = [terms[i].args[0] for i in sums]
+            products = [i for i in addends if terms[i].formula == "{} * {}"]
+            addends = [*set(addends) - set(products), *(a for i in products for a in terms[i].args)]
             body = assignments([i for i in _needed(terms, addends, False) if terms[i].turns])
-            body += [f"v{i} = accumulate(v{i}, v{a})" for i, a in zip(sums, addends, strict=True)]
+            body += [f"v{i} = accumulate(v{i}, {factors(terms[i].args[0])})" for i in sums]
             lines += [f"v{i} = 0.0" for i in sums]
             lines += [f"for j in range({turns}):", *(f"    {line}" for line in body)]
         lines += assignments(here)

@@ -163,6 +163,16 @@ def test_a_start_may_be_far_smaller_than_the_data(use, how, noise):
     assert_allclose(result.x, [2, 0, 0.1] * units + [0, 3, 0], rtol=1e-6)
 
 
+@pytest.mark.parametrize("decimals", [6, 8])
+def test_a_model_may_round_its_values(decimals):
+    rows = noisy(peak(T, 2, np.linspace(4, 6, 20)[:, None], 1, 1), 0.05)
+    result = curve_fit_batch(lambda t, *p: np.round(peak(t, *p), decimals), T, rows, P0)
+    smooth = curve_fit_batch(peak, T, rows, P0)
+    assert result.success.all()
+    assert_allclose((result.x - smooth.x) / variances(smooth) ** 0.5, 0, atol=0.1)
+    assert_allclose(variances(result), variances(smooth), rtol=0.02)
+
+
 @pytest.mark.usefixtures("source")
 def test_a_fit_leaves_a_saddle():
     result = curve_fit_batch(lambda t, a, b: a * b + (a - b) * t, T, [4 + 0 * T], [0, 0])
