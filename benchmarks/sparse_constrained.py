@@ -2,7 +2,8 @@
 
 Each problem is written once, with slices and arithmetic, and gets no derivatives. numopt receives
 it as plain NumPy functions. CasADi receives it as an MX graph, which it builds and solves faster
-than an SX graph. All options are the defaults. The time is the least CPU time of a few runs.
+than an SX graph. All options are the defaults, but that IPOPT is stopped after 30 s.
+ The time is the least CPU time of a few runs.
 """
 
 import argparse
@@ -91,7 +92,7 @@ def with_numopt(problem: Problem) -> tuple[float, int, bool]:
 def with_casadi(problem: Problem) -> tuple[float, int, bool]:
     x = casadi.MX.sym("x", problem.x0.size)
     program = {"x": x, "f": problem.f(x, CASADI), "g": problem.c(x, CASADI)}
-    quiet = {"print_time": False, "ipopt": {"print_level": 0, "sb": "yes", "max_cpu_time": 120}}
+    quiet = {"print_time": False, "ipopt": {"print_level": 0, "sb": "yes", "max_cpu_time": 30}}
     solver = casadi.nlpsol("solver", "ipopt", program, quiet)
     found = solver(
         x0=problem.x0, lbx=problem.lower, ubx=problem.upper, lbg=problem.low, ubg=problem.high

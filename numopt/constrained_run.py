@@ -17,6 +17,7 @@ from numopt.verdict.constrained import ConstrainedJudge
 __all__ = ["Attempt", "ConstrainedRun"]
 
 RESTARTS = 10  # from lower points. A method that needs more is not finding the way itself.
+_SLOW = "progress is too slow"
 # No other method would end differently.
 _FINAL = outcome.UNBOUNDED_ON_CONSTRAINTS, outcome.WRONG_DERIVATIVE
 
@@ -108,7 +109,12 @@ class ConstrainedRun(Run):
                 is_shaken = True
             else:
                 break
-        return verdict.outcome or outcome.NOT_A_MINIMUM
+        is_slow = verdict.outcome is None and self._rescues
+        return (
+            outcome.stalled_on_constraints(_SLOW)
+            if is_slow
+            else verdict.outcome or outcome.NOT_A_MINIMUM
+        )
 
     def _follow(self, states: States, last: float) -> Generator[State, None, tuple[State, Verdict]]:
         """The states of one loop, up to a verdict or to the iteration `last`."""
@@ -126,11 +132,9 @@ class ConstrainedRun(Run):
             with np.errstate(all="ignore"):
                 verdict = self._judge.review(state) if state.accepted else None
                 if verdict is None and self.maxiter > self._nit >= last:
-                    verdict = self._judge.final(state, "progress is too slow")
+                    verdict = self._judge.final(state, _SLOW)
                     if verdict.outcome is outcome.CONSTRAINED_AT_PRECISION:  # f is still falling.
-                        verdict = Verdict(
-                            outcome.stalled_on_constraints("progress is too slow"), state.x
-                        )
+                        verdict = Verdict(outcome.stalled_on_constraints(_SLOW), state.x)
             if verdict or self._nit >= last:
                 return state, verdict or Verdict(outcome.out_of_budget("iterations"), state.x)
 

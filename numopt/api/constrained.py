@@ -89,10 +89,15 @@ def _default(program: Program) -> list[Attempt]:
     first, second = (_SQP, _INTERIOR) if is_small else (_INTERIOR, _SQP)
     if program.constraints.kept.any() or m > 10 * MOST_FOR_SQP:
         first = second = _INTERIOR
-    patience = 150 if is_exact else 150 + 3 * n
+    exact, estimated = 150, 300 + 5 * n  # iterations, several times what a smooth problem takes
     return [
-        Attempt(partial(first.assemble, program, {}), patience),
-        Attempt(partial(first.assemble, program, {"quasi_newton": is_exact}), patience, True),
+        Attempt(partial(first.assemble, program, {}), exact if is_exact else estimated),
+        Attempt(
+            partial(first.assemble, program, {"quasi_newton": is_exact}),
+            estimated if is_exact else exact,
+            True,
+        ),
         Attempt(partial(second.assemble, program, {"quasi_newton": False}), 500),
+        Attempt(partial(first.assemble, program, {"quasi_newton": True}), estimated, True),
         Attempt(partial(first.assemble, program, {"quasi_newton": False}), 500, True),
     ]

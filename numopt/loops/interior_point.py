@@ -51,7 +51,7 @@ def interior_point(
     entries: Filter = (),
     idle: int = 0,
     *,
-    initial_barrier: float = 0.1,
+    initial_barrier: float = 1.0,
     adaptive: bool = True,
 ) -> States:
     """Take Newton steps on min f(x) - μ Σ log(gap) subject to c(x) = s, as μ falls to zero.
@@ -179,7 +179,7 @@ class _Equations:
 
 def _start(fun: Function, barrier: Barrier, x: Array, mu: float) -> tuple[Array, Array]:
     """x and v, off the bounds, but near enough to x for the functions to be defined."""
-    share, slacks = mu / 10, np.zeros(barrier.is_fixed.size - x.size)
+    share, slacks = min(mu, 0.1) / 10, np.zeros(barrier.is_fixed.size - x.size)
     while True:
         inside = barrier.pushed_inside(np.concatenate([x, slacks]), share)[: x.size]
         inside = x if np.array_equal(inside, x) else inside
@@ -187,7 +187,9 @@ def _start(fun: Function, barrier: Barrier, x: Array, mu: float) -> tuple[Array,
         if math.isfinite(f + norm(c)) or share < 1e-14:
             break
         share /= 100
-    v = np.concatenate([inside, barrier.pushed_inside(np.concatenate([x, c]), mu)[x.size :]])
+    v = np.concatenate(
+        [inside, barrier.pushed_inside(np.concatenate([x, c]), min(mu, 0.1))[x.size :]]
+    )
     return inside, v
 
 
@@ -228,7 +230,7 @@ def _next_barrier(
     opening = equations.barrier.opening(affine.v)
     reached = mean((gaps + primal * opening) * (z + dual * affine.z))
     # A μ far below the violation would pin the iterates to bounds that they have yet to leave.
-    least = min(1e-2 * mean(abs(equations.primal)), mu)
+    least = min(10 * max_abs(equations.primal), mu)
     mu = max(average * min(max(min(reached / average, 1.0) ** 3, 1e-4), 1.0), least, 1e-30)
     mu = min(mu, LARGEST_BARRIER)
     return Schedule(mu, False, (*errors[-3:], error)), mu - primal * dual * opening * affine.z

@@ -116,8 +116,11 @@ def sqp(
                 trial, (f_trial, c_trial), rho, kind = corrected, at, ratio(*at), "corrected"
 
         tried = Step(trial - x, change, kind, on_boundary=length > 0.79 * radius)
+        # An estimate learns what spoilt a step, which is how it finds the way along a kink. So the
+        # region then shrinks only slowly.
+        learns = model.is_estimate and rho > -math.inf
         if rho < 0.25:
-            radius = min(length, radius) / (2 if rho > 0 else 4)
+            radius = min(length, radius) * (0.8 if learns else 0.5 if rho > 0 else 0.25)
         elif rho > 0.75 and tried.on_boundary:
             radius = min(2 * radius, 100.0)
         if rho > 1e-4:
@@ -125,6 +128,9 @@ def sqp(
             idle = idle + 1 if is_stuck or is_negligible else 0
             x, f, c, y = trial, f_trial, c_trial, y_trial
             model = model_at(x, y)
+        elif learns:
+            model_at(trial, y_trial)
+            model = model_at(x, y_trial)
 
 
 def _first_multipliers(model: Lagrangian, limits: Box) -> Array:

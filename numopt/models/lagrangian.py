@@ -24,14 +24,23 @@ class Lagrangian:
         Their Jacobian.
     curvature : callable
         Returns B, the Hessian of the Lagrangian f + yᵀc or an estimate of it.
+    is_estimate : bool
+        Whether B learns from each point at which a model is made.
 
     References
     ----------
     Nocedal & Wright, 2nd ed., equation 18.11.
     """
 
-    def __init__(self, g: Array, c: Array, J: Operator, curvature: Callable[[], Operator]) -> None:
-        self.g, self.c, self.J, self._curvature = g, c, J, curvature
+    def __init__(
+        self,
+        g: Array,
+        c: Array,
+        J: Operator,
+        curvature: Callable[[], Operator],
+        is_estimate: bool = False,
+    ) -> None:
+        self.g, self.c, self.J, self._curvature, self.is_estimate = g, c, J, curvature, is_estimate
 
     @cached_property
     def B(self) -> Operator:
@@ -89,11 +98,11 @@ class _Models:
         g, c, J = program.gradient(x), program.values(x), program.jacobian(x)
         if not (self._quasi_newton or (self._quasi_newton is None and not program.has_hessian)):
             return Lagrangian(g, c, J, partial(program.hessian, x, y))
-        if self.last:
+        if self.last and x is not self.last[0]:
             x_before, g_before, J_before = self.last
             self.B = _damped_bfgs(self.B, x - x_before, g - g_before + (J - J_before).T @ y)
         self.last, B = (x, g, J), np.eye(x.size) if self.B is None else self.B
-        return Lagrangian(g, c, J, lambda: B)
+        return Lagrangian(g, c, J, lambda: B, is_estimate=True)
 
 
 def _damped_bfgs(B: Array | None, s: Array, change: Array) -> Array | None:

@@ -78,6 +78,8 @@ class Linear:
     def matrix(self, x: Array) -> Operator:
         return self._A
 
+    one_sided = matrix
+
 
 class Nonlinear(Objective):
     """The function of any other constraint. As an `Objective`, it is the sum of its values.
@@ -121,6 +123,11 @@ class Nonlinear(Objective):
     def matrix(self, x: Array) -> Operator:
         """The Jacobian."""
         return explicit(self.jacobian(x), x)
+
+    def one_sided(self, x: Array) -> Operator | None:
+        """The Jacobian beside a kink, or None if x is too near the kink to tell."""
+        J = self.derivatives.one_sided_jacobian(x)
+        return None if J is None else explicit(J, x)
 
     def weighted_hessian(self, x: Array, weights: Array) -> Operator:
         """Σ wᵢ∇²cᵢ(x)."""

@@ -6,7 +6,7 @@ from operator import add
 
 import numpy as np
 
-from numopt.backend import Array, Operator, max_abs, scaled
+from numopt.backend import Array, Operator, densified, max_abs, scaled
 from numopt.box import Box, inside
 from numopt.memo import Memo
 from numopt.problems.constraints import Constraints, Nonlinear, explicit, is_recorded, nearby
@@ -127,6 +127,23 @@ class Program:
         self._jacobians.clear()
         self._last_hessian = None, None, None
         return self.objective.noise(point) / self.f_unit, noises / self.c_units
+
+    def hides_kink(self, x: Array) -> bool:
+        """Whether a function has a kink at x, which its differences would smooth over."""
+        parts = self.objective, *self.constraints.nonlinear
+        return any(part.derivatives.error and part.has_kink(self.point(x)) for part in parts)
+
+    def one_sided(self, x: Array) -> tuple[Array, Array] | None:
+        """The gradient and the dense Jacobian beside a kink, or None if x is too near to it."""
+        point = self.point(x)
+        rows = [
+            self.objective.one_sided_gradient(point),
+            *(part.one_sided(point) for part in self.constraints.parts),
+        ]
+        if any(row is None for row in rows):
+            return None
+        both = np.vstack(list(map(densified, rows)))[:, self.free] * self.units
+        return both[0] / self.f_unit, both[1:] / self.c_units[:, None]
 
     def _point(self, x: Array) -> Array:
         point = self.objective.x0.copy()

@@ -52,6 +52,8 @@ def colour(pattern: csr_array, symmetric: bool) -> Colouring:
 
 def greedy_colours(pattern: csr_array) -> Array:
     """For each column in turn, the first colour that none of its rows has met."""
+    if period := _period(pattern):
+        return np.arange(pattern.shape[1], dtype=np.int32) % period
     by_column = pattern.tocsc()
     rows, starts = memoryview(by_column.indices), memoryview(by_column.indptr)
     met = [0] * pattern.shape[0]  # for each row, a bit for each colour
@@ -66,6 +68,22 @@ def greedy_colours(pattern: csr_array) -> Array:
             met[row] |= first_free
         colours.append(first_free.bit_length() - 1)
     return np.array(colours, np.int32)
+
+
+def _period(pattern: csr_array) -> int | None:
+    """A number of colours that works in rotation, as one does for a stencil, and that is few.
+
+    It must divide no distance between two columns that share a row. This needs no loop over them.
+    """
+    lengths = np.diff(pattern.indptr)
+    longest = int(lengths.max(initial=1)) or 1
+    if longest * pattern.nnz > 100 * pattern.shape[1]:  # So many pairs cost more than that loop.
+        return None
+    rows, columns = np.repeat(np.arange(lengths.size), lengths), pattern.indices
+    occurs = np.zeros(pattern.shape[1], bool)
+    for lag in range(1, longest):
+        occurs[abs(columns[lag:] - columns[:-lag])[rows[lag:] == rows[:-lag]]] = True
+    return next((k for k in range(longest, longest * 3 // 2 + 1) if not occurs[::k].any()), None)
 
 
 def _long_rows(lengths: Array) -> Array:

@@ -44,7 +44,7 @@ class ConstrainedJudge:
             return Verdict(self._runaway(state), x)
         change, self._previous = abs(self._previous - state.fun), state.fun
         c = program.values(x)
-        if max_abs(c - program.limits.project(c)) > limits.NEAR * max(max_abs(x), 1.0):
+        if max_abs(c - program.limits.project(c)) > 100 * self._accuracy * max(max_abs(x), 1.0):
             return None
 
         # The method's own Hessian is enough to tell whether a closer look is worth its cost.
@@ -72,11 +72,7 @@ class ConstrainedJudge:
         if np.any(at.violations[x.size :] > allowed):
             return Verdict(self._conflict(at), x)
         verdict = self._second_order(at, True, noise + abs(y) @ noises)
-        if verdict is None and x.size <= limits.MOST_SAMPLED:
-            is_minimum = max_abs(x) <= limits.FADED * self._far and is_stationary_on_kink(
-                program, at
-            )
-            verdict = Verdict(outcome.CONSTRAINED_ON_KINK, x) if is_minimum else None
+        verdict = verdict or self._on_kink(at)
         has_run_off = max_abs(x) > limits.FADED * self._far
         failure = self._runaway(state) if has_run_off else outcome.stalled_on_constraints(stall)
         return verdict or Verdict(failure, x)
@@ -141,15 +137,26 @@ class ConstrainedJudge:
         is_free_to_drift = (at.terms <= limits.LEAST_TERMS * at.largest) | (not is_regular)
         if max_abs(at.x[is_free_to_drift]) > limits.FADED * self._far:
             return Verdict(outcome.FADED, at.x)
+        is_noisy = noise > rounding * at.largest and promised <= 10 * margin
+        if self._program.hides_kink(at.x):  # Then the curvature is an artefact of the differences.
+            failure = outcome.stalled_on_constraints("x is on a kink")
+            return None if has_stalled else self._on_kink(at) or Verdict(failure, at.x)
         if self._contradicts(at):
             return Verdict(outcome.WRONG_DERIVATIVE, at.x)
         if not has_stalled:
             met = outcome.tolerance_met("the tolerance") if self._tolerance else None
             return Verdict(met or outcome.CONSTRAINED_MINIMUM, at.x)
-        if noise > rounding * at.largest and promised <= 10 * margin:
+        if is_noisy:
             return Verdict(outcome.at_noise(noise * self._program.f_unit), at.x)
         is_close = at.error <= limits.BARELY_STATIONARY and (is_settled or promised <= 1e3 * margin)
         return Verdict(outcome.CONSTRAINED_AT_PRECISION, at.x) if is_close else None
+
+    def _on_kink(self, at: Optimality) -> Verdict | None:
+        if at.x.size > limits.MOST_SAMPLED or max_abs(at.x) > limits.FADED * self._far:
+            return None
+        radii = limits.KINK_RADIUS, 10 * limits.KINK_RADIUS
+        is_minimum = any(is_stationary_on_kink(self._program, at, radius) for radius in radii)
+        return Verdict(outcome.CONSTRAINED_ON_KINK, at.x) if is_minimum else None
 
     def _contradicts(self, at: Optimality) -> bool:
         """Whether values of the Lagrangian refute the derivatives that the user gave for it."""

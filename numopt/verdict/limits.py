@@ -106,3 +106,6 @@ UNBOUNDED = 1e20
 FADED = 1e6
 #: Variables up to which gradients are sampled around a kink. The cost grows as their fourth power.
 MOST_SAMPLED = 100
+#: A mean of the gradients around a kink counts as zero below this share of the longest. It is the
+#: most that their sampling within ten times `KINK_RADIUS` can resolve.
+BALANCED = 1e-4

@@ -216,6 +216,18 @@ def test_a_minimum_on_a_kink_is_a_success(wrap):
     assert_allclose(result.x, [1.5, 0, -0.5], atol=1e-4)
 
 
+@each_source
+@pytest.mark.parametrize("seed", range(2))
+def test_a_minimax_fit_is_solved_or_not_claimed(wrap, seed):
+    rng = np.random.default_rng(seed)
+    A, b, ones = rng.normal(size=(20, 5)), rng.normal(size=20), np.ones((20, 1))
+    rows = np.block([[A, -ones], [-A, -ones]]), np.r_[b, -b], [[1] * 5 + [0]], [1]
+    lowest = scipy.optimize.linprog([0] * 5 + [1], *rows, bounds=(None, None)).fun
+    f, total = wrap(lambda x: np.max(abs(A @ x - b))), LinearConstraint(np.ones(5), 1, 1)
+    result = minimize(f, np.zeros(5), constraints=total)
+    assert result.fun == pytest.approx(lowest, rel=1e-4 if result.success else 1e-2)
+
+
 def test_a_wrong_jacobian_is_no_success():
     wrong = eq(lambda x: x @ x - 1, jac=lambda x: x * [2, 5])
     assert not minimize(lambda x: x @ [3, 4], [1, 1], constraints=wrong).success
