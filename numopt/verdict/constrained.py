@@ -138,8 +138,8 @@ class ConstrainedJudge:
         if max_abs(at.x[is_free_to_drift]) > limits.FADED * self._far:
             return Verdict(outcome.FADED, at.x)
         is_noisy = noise > rounding * at.largest and promised <= 10 * margin
-        if self._program.hides_kink(at.x):  # Then the curvature is an artefact of the differences.
-            failure = outcome.stalled_on_constraints("x is on a kink")
+        if not is_noisy and self._hides_kink(at):
+            failure = outcome.stalled_on_constraints("the curvature at x is that of a kink")
             return None if has_stalled else self._on_kink(at) or Verdict(failure, at.x)
         if self._contradicts(at):
             return Verdict(outcome.WRONG_DERIVATIVE, at.x)
@@ -158,24 +158,31 @@ class ConstrainedJudge:
         is_minimum = any(is_stationary_on_kink(self._program, at, radius) for radius in radii)
         return Verdict(outcome.CONSTRAINED_ON_KINK, at.x) if is_minimum else None
 
+    def _hides_kink(self, at: Optimality) -> bool:
+        """Whether differences have turned a kink into a curvature that values do not show."""
+        program, sizes = self._program, at.sizes[: at.x.size]
+        if program.has_hessian:
+            return False
+        is_free = np.minimum(at.x - program.bounds.lower, program.bounds.upper - at.x) > sizes / 100
+        bend, modelled = self._bend(at, is_free * sizes / 100)
+        is_overstated = abs(modelled) > max(3 * abs(bend), 1e-9 * at.largest)
+        return is_overstated or program.hides_kink(at.x)
+
     def _contradicts(self, at: Optimality) -> bool:
         """Whether values of the Lagrangian refute the derivatives that the user gave for it."""
-        program, x, n = self._program, at.x, at.x.size
+        program, sizes = self._program, at.sizes[: at.x.size]
         if not program.has_given_derivatives:
             return False
-        y, sizes, g = at.multipliers[n:], at.sizes[:n], program.gradient(x)
-        slope = g + at.J.T @ y
-
-        def lagrangian(x: Array) -> float:
-            f, c = program.value(x)
-            return float(f + y @ c)
-
         # One call is enough to clear derivatives that are right.
-        p = (moved := nearby(x, 1e-5 * sizes, program.bounds)) - x
-        miss = lagrangian(moved) - lagrangian(x) - slope @ p
-        if not abs(miss) > 1e-10 * at.largest + 1e-14 * at.worth + abs(p @ (at.H @ p)):
+        bend, modelled = self._bend(at, 1e-5 * sizes)
+        if not abs(bend) > 2 * abs(modelled) + 1e-10 * at.largest + 1e-14 * at.worth:
             return False
-        return contradicts(lagrangian, partial(dot, slope), x, sizes, program.bounds)
+        return contradicts(at.lagrangian, partial(dot, at.slope), at.x, sizes, program.bounds)
+
+    def _bend(self, at: Optimality, sizes: Array) -> tuple[float, float]:
+        """How far the Lagrangian is from its tangent nearby, by its values and by its Hessian."""
+        p = (moved := nearby(at.x, sizes, self._program.bounds)) - at.x
+        return at.lagrangian(moved) - at.lagrangian(at.x) - at.slope @ p, p @ (at.H @ p) / 2
 
     def _relief(self, at: Optimality) -> tuple[float, Array]:
         """The changes on the way to a nearby point. None counts for more than the start's slope."""

@@ -101,7 +101,7 @@ STRIDES_DOWN = 1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.1
 #: Gauss-Newton steps back to the constraints. They converge quadratically, or not at all.
 RESTORING_STEPS = 12
 #: Growth of x beyond every number of the problem, at which no digit of those is left in a sum.
-UNBOUNDED = 1e20
+UNBOUNDED = 1e16
 #: The same where the method has stalled, or the Hessian is singular.
 FADED = 1e6
 #: Variables up to which gradients are sampled around a kink. The cost grows as their fourth power.

@@ -32,8 +32,8 @@ class Optimality:
         For each variable, the size of what cancels in its slope, as a change in f.
     multipliers : Array
         Those of the bounds and then y.
-    residual : Array
-        The gradient of the Lagrangian, with the bounds in it.
+    slope, residual : Array
+        The gradient of the Lagrangian, without the bounds and with them.
     slackness : float
         The sum of each multiplier times the gap to its limit.
     is_active : Array
@@ -70,7 +70,7 @@ class Optimality:
 
         # A multiplier counts only if its limit is near. Otherwise its share is left as an error.
         y = np.where(gaps(y, slice(n, None)) <= limits.NEAR * self.sizes[n:], y, 0.0)
-        slope = g + J.T @ y
+        self._program, self.slope = program, (slope := g + J.T @ y)
         z = np.where(gaps(-slope, slice(n)) <= limits.NEAR * sizes, -slope, 0.0)
         self.multipliers, self.residual = np.concatenate([z, y]), slope + z
         self._gaps = np.where(self.multipliers != 0, gaps(self.multipliers, slice(None)), 0.0)
@@ -93,6 +93,11 @@ class Optimality:
         )
         is_held = force > np.maximum(self._gaps / self.sizes, limits.WEAK)
         self.is_active = is_held | (box.lower == box.upper)
+
+    def lagrangian(self, x: Array) -> float:
+        """f + yᵀc at any point, with the multipliers of this one."""
+        f, c = self._program.value(x)
+        return float(f + self.multipliers[x.size :] @ c)
 
 
 def _plausible(actual: Array, at_sizes: Array) -> Array:

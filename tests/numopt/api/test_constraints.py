@@ -217,7 +217,7 @@ def test_a_minimum_on_a_kink_is_a_success(wrap):
 
 
 @each_source
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_minimax_fit_is_solved_or_not_claimed(wrap, seed):
     rng = np.random.default_rng(seed)
     A, b, ones = rng.normal(size=(20, 5)), rng.normal(size=20), np.ones((20, 1))
