@@ -2,7 +2,7 @@
 
 The problems come from S2MPJ (Gratton & Toint), through optiprofiler, and all options are the
 defaults. A run has *solved* a problem if it ends with a violation under 1e-6, and with f within
-1e-5·max(1, |f*|) of the listed f* or below it, or at another local minimum. That is a point from
+1e-5·max(1, |f*|) of the listed f* or below it, or reports another local minimum: a point from
 around which SciPy's SLSQP finds no lower feasible one. The *calls* are those of f, its gradient
 and its Hessian.
 """

@@ -69,7 +69,8 @@ class Optimality:
             return np.maximum(np.where(multipliers > 0, above, below), 0.0)
 
         # A multiplier counts only if its limit is near. Otherwise its share is left as an error.
-        y = np.where(gaps(y, slice(n, None)) <= limits.NEAR * self.sizes[n:], y, 0.0)
+        # Where f has no slope, as in a search for any feasible point, none is needed.
+        y = np.where(gaps(y, slice(n, None)) <= limits.NEAR * self.sizes[n:], y * np.any(g), 0.0)
         self._program, self.slope = program, (slope := g + J.T @ y)
         z = np.where(gaps(-slope, slice(n)) <= limits.NEAR * sizes, -slope, 0.0)
         self.multipliers, self.residual = np.concatenate([z, y]), slope + z

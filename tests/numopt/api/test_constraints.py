@@ -315,6 +315,35 @@ def test_trials_outside_the_domain_are_rejected(method):
     assert_allclose(p[1:] / p[:-1], p[1] / p[0], rtol=1e-5)
 
 
+@each_method
+@each_source
+def test_f_may_be_constant(method, wrap):
+    constraints = [eq(wrap(lambda x: x @ x - 2)), ineq(wrap(lambda x: x[0] - 0.5))]
+    x = solved(wrap(lambda x: 0.0), [-1, 2, 0.3], method=method, constraints=constraints).x
+    assert x @ x == pytest.approx(2) and x[0] > 0.5 - 1e-9
+
+
+def test_a_run_that_is_cut_short_keeps_its_point():
+    def stop(x):
+        raise StopIteration
+
+    def fail(x):
+        raise KeyError
+
+    assert minimize(rosen, [0.5, 0], constraints=DISC, callback=stop).status == 99
+    with pytest.raises(KeyError) as caught:
+        minimize(rosen, [0.5, 0], constraints=DISC, callback=fail)
+    assert caught.value.result.fun <= rosen([0.5, 0])
+    with pytest.raises(ValueError, match="keep_feasible"):
+        minimize(rosen, [0, 0], method="sqp", constraints=LinearConstraint([1, 1], -1, 1, True))
+
+
+def test_a_large_infeasible_problem_ends_quickly():
+    rising = ineq(lambda x: np.diff(x) - 1e-3)
+    result = minimize(lambda x: x @ x, np.zeros(2000), bounds=Bounds(0, 1), constraints=rising)
+    assert "infeasible" in result.message and result.nit < 200
+
+
 def test_every_variable_may_be_fixed():
     assert solved(rosen, [0, 0], bounds=[(0.5, 0.5)] * 2, constraints=DISC).x.tolist() == [0.5, 0.5]
     assert not minimize(rosen, [0, 0], bounds=[(1, 1)] * 2, constraints=DISC).success
@@ -330,6 +359,8 @@ def test_parameters_may_be_a_dict():
             f, {"w": np.zeros(2), "b": 0.0}, bounds={"b": (None, 0.5)}, constraints=total
         )
         assert_allclose([*result.x["w"], result.x["b"]], [1.25, 1.25, 0.5])
+    theirs = minimize(f, {"w": np.zeros(2), "b": 0.0}, method="SLSQP", constraints=total)
+    assert theirs.x["b"] == pytest.approx(1)
 
 
 @pytest.mark.parametrize("library", ["torch", "jax.numpy"])
