@@ -14,8 +14,8 @@ from numopt.api.fit_run import as_fit, has_settled
 from numopt.api.outcomes import with_failures
 from numopt.api.problem import Problem, prepare
 from numopt.api.structure import Structure
-from numopt.backend import Array, copy, random_like, to_numpy
-from numopt.box import Box, inside
+from numopt.backend import Array, copy, to_numpy
+from numopt.box import Box
 from numopt.fitting import Estimate
 from numopt.fitting.information import inverse_information
 from numopt.fitting.profile import Refitted
@@ -24,11 +24,6 @@ from numopt.problems import Smooth
 from numopt.problems.function import DOMAIN_ERRORS
 from numopt.problems.layout import Layout, Leaf
 from numopt.verdict import Outcome, Status
-
-_CONSTANT = (
-    "nll is constant around this point. A sum in pandas skips NaN, which makes it 0 outside its "
-    "domain; if so, add bounds, or sum NumPy arrays."
-)
 
 
 def mle(
@@ -111,8 +106,6 @@ def mle(
             raise named.not_found(outcome.message, layout, x)
         objective.function.lift_caps()
         cov, rank, undetermined, pressed = inverse_information(objective, x, outcome.level_along)
-        if undetermined and not rank and _is_constant_near(objective, x):
-            raise named.not_found(_CONSTANT, layout, x)
     named.warn_of(named.UNDETERMINED, undetermined, lambda: layout, depth=1)
     named.warn_of(named.PRESSED, pressed, lambda: layout, depth=1)
     source = objective.derivatives
@@ -127,12 +120,6 @@ def _cost(nll: Callable[..., Any], layout: Layout, args: tuple[Any, ...], x: Arr
     if math.prod(getattr(value, "shape", ())) != 1:
         raise TypeError(f"nll must return one number, not shape {value.shape}; return their sum")
     return value
-
-
-def _is_constant_near(objective: Smooth, x: Array) -> bool:
-    move = 0.1 * objective.scale.sizes(x) * random_like(x)
-    points = inside(objective.box, x + move), inside(objective.box, x - move)
-    return all(objective.value(y) == objective.value(x) for y in points)
 
 
 def _prepared(

@@ -8,8 +8,8 @@ makes in any variable, relative to its size.
 
 #: The estimated error of x at which Newton's steps are expected to finish the run.
 FIRST_ERROR = 2e-6
-#: The same with differences. Their iterations are dearer, and forward ones stall not far below.
-FIRST_DIFFERENCED_ERROR = 3e-5
+#: The same with differences, whose iterations are dearer. One Newton step about squares it.
+FIRST_DIFFERENCED_ERROR = 2e-4
 #: A refused certificate costs several iterations, so the next waits for an error this much lower.
 PATIENCE = 300
 #: Iterations between looks for a shortcut in a long run.

@@ -50,6 +50,11 @@ CONSTANT = Outcome(
     "f is constant as far from x as was probed, so no minimum is claimed. "
     "Check that fun uses x, or start where f varies.",
 )
+OFF_DOMAIN = Outcome(
+    Status.STALLED,
+    "f leaps to zero near x and stays there, so no minimum is claimed. A sum in pandas skips NaN, "
+    "and so is zero outside the domain of f; bound x to that domain.",
+)
 UNRESOLVED_KINK = Outcome(
     Status.STALLED,
     "f has a kink at x, and the gradients around it do not show that it is a minimum. Smooth any "

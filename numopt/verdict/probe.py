@@ -192,7 +192,7 @@ class Probe:
             zero, positive = (t, positive) if along(t) == 0 else (zero, t)
         # A hinge leaves zero steadily. An underflow leaves it by 1e-320, and that sum by a leap.
         edge = along(positive) / (self._decrease or 1.0)
-        return outcome.FADED if edge < 1e-200 else outcome.CONSTANT if edge > 1e-2 else None
+        return outcome.FADED if edge < 1e-200 else outcome.OFF_DOMAIN if edge > 1e-2 else None
 
     def _is_converged(self) -> bool:
         """Whether each variable would keep half its digits, or is zero and would stay so."""
