@@ -130,6 +130,7 @@ class ConstrainedJudge:
         if not is_regular:
             directions = face.flattest(limits.MOST_SUSPECTS if shift > limits.FLAT else 1)
             walks += [(sign * d, limits.STRIDES) for d in directions for sign in (1, -1)]
+            walks.append((face.inward(), limits.STRIDES))
         for direction, strides in walks:
             if (lower := face.lower_along(direction, strides, margin)) is not None:
                 self._refused_at = math.inf

@@ -49,6 +49,15 @@ class Face:
                 v = v / (max_abs(v) or 1.0)
             yield self._units * v
 
+    def inward(self) -> Array:
+        """A direction that leaves all the limits at once that x touches without being held."""
+        at, box, n = self._at, self._program.box, self._n
+        near_lower, near_upper = (
+            gap <= limits.NEAR * at.sizes for gap in (at.here - box.lower, box.upper - at.here)
+        )
+        pushes = ~at.is_active * (1.0 * near_lower - near_upper) / at.sizes
+        return self._units * self._inverse(self._units * (pushes[:n] + at.J.T @ pushes[n:]))
+
     def lower_along(self, direction: Array, strides: tuple[float, ...], margin: float) -> Array:
         """A feasible point where f is lower by more than the margin, or None.
 

@@ -317,6 +317,14 @@ def test_trials_outside_the_domain_are_rejected(method):
 
 @each_method
 @each_source
+def test_a_box_of_no_volume_is_not_the_largest(method, wrap):
+    call = {"bounds": [(0, None)] * 5, "constraints": LinearConstraint(np.ones(5), ub=5)}
+    result = solved(wrap(lambda x: -np.prod(x)), np.zeros(5), method=method, **call)
+    assert result.fun == pytest.approx(-1)
+
+
+@each_method
+@each_source
 def test_f_may_be_constant(method, wrap):
     constraints = [eq(wrap(lambda x: x @ x - 2)), ineq(wrap(lambda x: x[0] - 0.5))]
     x = solved(wrap(lambda x: 0.0), [-1, 2, 0.3], method=method, constraints=constraints).x
