@@ -215,8 +215,11 @@ def _next_barrier(
     if not z.size:
         return schedule, mu
     if is_held:
-        if equations.error(mu) > 10 * mu:
-            return schedule, mu
+        error = equations.error(mu)
+        if adaptive and mu < 1e-10 * error:  # So weak a barrier lets the iterates jam at a bound.
+            mu = min(1e-4 * error, LARGEST_BARRIER)
+        if error > 10 * mu:
+            return schedule._replace(mu=mu), mu
         mu = max(min(mu / 5, mu**1.5), 1e-30)
         return Schedule(mu, not adaptive, errors), mu
     error, average = equations.error(0.0), mean(gaps * z)

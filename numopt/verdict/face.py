@@ -56,7 +56,8 @@ class Face:
             gap <= limits.NEAR * at.sizes for gap in (at.here - box.lower, box.upper - at.here)
         )
         pushes = ~at.is_active * (1.0 * near_lower - near_upper) / at.sizes
-        return self._units * self._inverse(self._units * (pushes[:n] + at.J.T @ pushes[n:]))
+        push = self._units * (pushes[:n] + at.J.T @ pushes[n:])
+        return self._units * self._inverse(push / (max_abs(push) or 1.0))
 
     def lower_along(self, direction: Array, strides: tuple[float, ...], margin: float) -> Array:
         """A feasible point where f is lower by more than the margin, or None.
