@@ -24,7 +24,7 @@ from numopt.recording import NotRecordable, Recording, record
 from numopt.result import Result
 from numopt.state import State
 
-__version__ = "0.1.0"
+__version__ = "0.3.0.dev0"
 
 __all__ = [
     "Bounds",
