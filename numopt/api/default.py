@@ -14,7 +14,8 @@ from numopt.scale import natural_units
 from numopt.state import State, States
 
 MOST_DENSE = 500  # Up to this many variables, the default method keeps a matrix.
-PATIENCE = 25  # quasi-Newton iterations, which cost about as much as preparing for Newton's method
+PATIENCE = 18  # quasi-Newton iterations, which cost about as much as a few of Newton's
+ITERATION_OVERHEAD = 100_000  # what an iteration takes beside its gradient, in nanoseconds
 
 # A user who sets one of these has the variables' own units in mind.
 IN_USERS_UNITS = {"hess_inv0", "preconditioner", "step", "initial_trust_radius", "max_trust_radius"}
@@ -34,10 +35,11 @@ def default_loop(
     """The row's loop, in units that come from the first gradient.
 
     Where a recording offers exact second derivatives, a quasi-Newton method that is slow to
-    converge hands over to Newton's. If that does not finish the run, f is probably not smooth, so
-    the next hand-over comes later.
+    converge hands over to Newton's. It is slow once it has cost as much as Newton's method would,
+    with the generation of its code. If Newton's does not finish the run, f is probably not smooth,
+    so the next hand-over comes later.
     """
-    patiences = (PATIENCE * 4**k for k in count())
+    delays = (4**k for k in count())
 
     @cache
     def rescaled() -> Rescaled:
@@ -52,15 +54,19 @@ def default_loop(
         return partial(_in_users_units, BY_NAME[name].assemble(rescaled(), options), rescaled())
 
     def loop(x: Array) -> States:
-        source, patience = objective.derivatives, next(patiences)
+        source, delay = objective.derivatives, next(delays)
 
         def has_recording() -> bool:
             return isinstance(source, Recorded) and source.recording is not None
 
+        @cache
+        def patience() -> float:
+            assert isinstance(source, Recorded) and source.recording
+            return delay * (PATIENCE + source.recording.generation_cost(ITERATION_OVERHEAD))
+
         def is_slow(iteration: int) -> bool:
-            return (
-                iteration >= patience and row.needs in ("gradient", "inverse") and has_recording()
-            )
+            may_hand_over = row.needs in ("gradient", "inverse") and has_recording()
+            return may_hand_over and iteration >= PATIENCE and iteration >= patience()
 
         end = yield from _until(assembled(row.name)(x), is_slow)
         if isinstance(end, State):

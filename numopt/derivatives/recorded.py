@@ -17,6 +17,7 @@ LEAST_RECORDINGS = 5
 # For the one Hessian of a verdict, this many exact gradients are quicker than generating more code.
 FEW_VARIABLES = 50
 DENSE_COLUMNS = 100  # Up to this many, a dense Jacobian or Hessian is quicker than a sparse one.
+MOST_FILLED = 0.2  # A Hessian with a larger share of its entries has a factor that is nearly full.
 HALVINGS = 36  # These bring two points so close that only a jump can separate their values.
 
 _STEPPED = "the function rises in steps, whose recorded slope is zero"
@@ -88,7 +89,9 @@ class Recorded(Derivatives):
     def hessian_pattern(self) -> Operator | None:
         """Where the Hessian can be nonzero, if it is sparse and large enough for that to matter."""
         is_large = self.function.x0.shape[0] > DENSE_COLUMNS
-        return self.recording.hessian_pattern() if is_large and self.recording else None
+        pattern = self.recording.hessian_pattern() if is_large and self.recording else None
+        is_filled = pattern is not None and pattern.nnz > MOST_FILLED * pattern.shape[0] ** 2
+        return None if is_filled else pattern
 
     def hessian_cost(self, x: Array) -> float:
         """One pass carries all directions, which is several times as quick as a pass for each."""
@@ -209,7 +212,11 @@ class Recorded(Derivatives):
     def _agrees_at(self, x: Array) -> bool:
         assert self.recording
         with np.errstate(all="ignore"):
-            return self.recording.holds(x) and self._agrees(x, self.recording(x))
+            if not self.recording.holds(x):
+                return False
+            if self._serves and self.function.is_scalar:  # This spares a program for f alone.
+                return self._agrees(x, self.recording.value_and_grad(x)[0])
+            return self._agrees(x, self.recording(x))
 
     def _check_near(self, x: Array) -> None:
         """A recording always agrees where it was made, even if it has lost a dependence on x."""

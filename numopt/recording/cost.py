@@ -14,6 +14,7 @@ SCALAR_OPERATION = 70  # what the interpreter takes for an operation on scalars
 ARRAY_OPERATION = 700  # and for one on arrays, however small
 TRANSCENDENTAL = 6  # an entry of exp, sin or a general power
 BLAS = 0.1  # a multiplication and an addition in a product of matrices
+GENERATION = 40_000  # building and compiling the derivative of one operation
 CALL_OVERHEAD = 3_000  # the checks around a program
 MATRIX_OVERHEAD = 15_000  # and around the assembly of a matrix
 

@@ -7,6 +7,7 @@ constants is done at once, so a graph holds each distinct computation on the var
 from collections.abc import Iterable, Sequence
 from itertools import count
 from math import prod
+from operator import attrgetter
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -222,7 +223,7 @@ def ancestors(outputs: Iterable[Node]) -> list[Node]:
             if arg.table is not None and arg not in seen:
                 seen.add(arg)
                 stack.append(arg)
-    return sorted(seen, key=lambda node: node.number)
+    return sorted(seen, key=attrgetter("number"))
 
 
 def widest(kinds: Iterable[str]) -> str:

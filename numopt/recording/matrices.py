@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from numopt.backend import Array, is_cupy
 from numopt.recording import sparsity
 from numopt.recording.colouring import Colouring, colour
-from numopt.recording.cost import ARRAY_OPERATION, cost
+from numopt.recording.cost import ARRAY_OPERATION, GENERATION, cost
 from numopt.recording.evaluation import Program, Trace
 from numopt.recording.graph import Node, ancestors, constant, lift, variable
 from numopt.recording.primitives import compute
@@ -22,7 +22,6 @@ BLOCK = 60_000  # the most entries in a stack of directions, so that a few fit i
 MOST_UNROLLED = 100  # variables, since generating code for each takes a sweep of its own
 PATTERN_PER_ARRAY = 100_000  # the cost of finding the pattern of one array, in `cost`'s units
 PATTERN_PER_SCALAR = 3_000
-GENERATION = 40_000  # and that of building and compiling the derivative of one operation
 PRODUCTS_PER_ENTRY = 10  # that BLAS does in the time of one entry of an elementwise operation
 FEW_COLOURS = 8  # With no more variables than this, a search for colours cannot gain much.
 EXPECTED_USES = 10  # the number of matrices over which such costs are spread

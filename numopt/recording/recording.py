@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from numopt.backend import Array, is_cupy
-from numopt.recording.cost import CALL_OVERHEAD, MATRIX_OVERHEAD, cost
+from numopt.recording.cost import CALL_OVERHEAD, GENERATION, MATRIX_OVERHEAD, cost
 from numopt.recording.errors import OtherBranch
 from numopt.recording.evaluation import Program, Trace
 from numopt.recording.graph import Node, ancestors, lift, ravel, reshape, variable
@@ -278,6 +278,14 @@ class Recording:
         weighted = self._y.size > 1
         gradient = cost(ancestors([self._y, self._gradient_of(weighted)]))
         return (self._hessian(weighted).cost() + MATRIX_OVERHEAD) / (gradient + CALL_OVERHEAD)
+
+    def generation_cost(self, overhead: float = 0.0) -> float:
+        """An estimate of the time to generate the code for second derivatives, in gradients.
+
+        Each gradient is taken to come with `overhead` nanoseconds of other work.
+        """
+        nodes = ancestors([self._y, self._gradient_of(self._y.size > 1)])
+        return GENERATION * len(nodes) / (cost(nodes) + CALL_OVERHEAD + overhead)
 
     # The graphs and programs behind these, each built once
 

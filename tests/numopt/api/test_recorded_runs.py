@@ -268,6 +268,11 @@ def watched(f, x0, **keywords):
     return states[-1], [state.nit for state in states if state.rho is not None]
 
 
+def patience(f, x0):
+    generation = numopt.record(f, x0).generation_cost(default.ITERATION_OVERHEAD)
+    return math.ceil(default.PATIENCE + generation)
+
+
 def test_a_quick_run_stays_with_quasi_newton_steps():
     last, newton = watched(bowl, np.zeros(3))
     assert last.nit < default.PATIENCE
@@ -290,8 +295,8 @@ def test_a_slow_run_is_handed_over_to_newton(n, is_bounded):
     f, want = chain(n)
     x0 = np.random.default_rng(0).uniform(-1, 1, n)
     last, newton = watched(f, x0, bounds=[(-2, 2)] * n if is_bounded else None)
-    assert newton[0] == default.PATIENCE
-    assert last.nit < default.PATIENCE + 15
+    assert newton[0] == patience(f, x0)
+    assert last.nit < newton[0] + 15
     assert_allclose(last.x, want, atol=1e-7)
 
 
@@ -299,9 +304,46 @@ def test_a_slow_run_is_handed_over_to_newton(n, is_bounded):
 def test_a_slow_run_with_a_dense_hessian_is_handed_over_too(n):
     Q = np.linalg.qr(np.random.default_rng(0).normal(size=(n, n)))[0]
     d = np.geomspace(1, 1e4, n)
-    last, newton = watched(lambda x: d @ np.cosh(Q @ (x - 0.3)), np.zeros(n))
-    assert newton[0] == default.PATIENCE
+
+    def f(x):
+        return d @ np.cosh(Q @ (x - 0.3))
+
+    last, newton = watched(f, np.zeros(n))
+    assert newton[0] == patience(f, np.zeros(n))
     assert_allclose(last.x, 0.3, atol=1e-7)
+
+
+def test_a_loop_is_handed_over_later_than_the_same_function_on_arrays():
+    def loop(x):
+        return sum(100 * (x[i + 1] - x[i] ** 2) ** 2 + (1 - x[i]) ** 2 for i in range(len(x) - 1))
+
+    def on_arrays(x):
+        return np.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
+
+    last, newton = watched(loop, np.zeros(15))
+    assert_allclose(last.x, 1, atol=1e-6)
+    assert min(newton, default=last.nit) > 2 * watched(on_arrays, np.zeros(15))[1][0]
+
+
+@pytest.mark.parametrize(("reach", "is_factorized"), [(9, True), (15, False)])
+def test_a_band_that_fills_much_of_the_hessian_is_not_factorized(reach, is_factorized, monkeypatch):
+    n, asked, hess = 120, [], numopt.recording.Recording.hess
+    monkeypatch.setattr(
+        numopt.recording.Recording,
+        "hess",
+        lambda self, x, sparse, w: asked.append(sparse) or hess(self, x, sparse, w),
+    )
+    stiff, want = chain(n)
+    i, j = np.nonzero(np.tri(n, k=-1) - np.tri(n, k=-1 - reach))
+
+    def f(x):
+        error = x - want
+        return stiff(x) + np.sum((error[i] - error[j]) ** 4)
+
+    last, newton = watched(f, np.random.default_rng(0).uniform(-1, 1, n))
+    assert newton
+    assert any(asked) == is_factorized
+    assert_allclose(last.x, want, atol=1e-7)
 
 
 @pytest.mark.parametrize(
