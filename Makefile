@@ -8,7 +8,7 @@ BIN := $(VENV)/bin
 # Otherwise glibc returns freed memory at every step, and page faults slow PyTorch by up to half.
 KEEP_MEMORY := MALLOC_TRIM_THRESHOLD_=2000000000 MALLOC_MMAP_THRESHOLD_=2000000000
 
-.PHONY: demo docs notebooks sync-notebooks thesis test test-cupy test-gpu lint bench bench-training bench-cutest bench-gpu rehearse-gpu clean
+.PHONY: demo docs notebooks sync-notebooks thesis test test-cupy test-gpu lint bench bench-plain bench-recording bench-training bench-cutest bench-gpu rehearse-gpu clean
 
 demo: $(VENV)/has-demo
 	$(BIN)/python examples/demo.py
@@ -42,8 +42,14 @@ lint: $(VENV)/has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-bench: $(VENV)/has-bench
+bench: $(VENV)/has-bench bench-plain
 	$(KEEP_MEMORY) $(BIN)/python benchmarks/table.py
+
+bench-plain: $(VENV)/has-bench
+	$(BIN)/python benchmarks/plain.py
+
+bench-recording: $(VENV)/has-collections
+	$(BIN)/python benchmarks/recording_coverage.py
 
 bench-training: $(VENV)/has-bench
 	$(KEEP_MEMORY) $(BIN)/python benchmarks/training.py
@@ -73,6 +79,7 @@ EXTRAS_gpu-bench := bench,data,$(CUDA)
 EXTRAS_gpu-rehearsal := bench,data,cupy-on-cpu
 EXTRAS_lint := plot,lint
 EXTRAS_bench := bench,data
+EXTRAS_collections := collections
 
 $(VENV)/has-%: setup.cfg | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$(EXTRAS_$*)]"

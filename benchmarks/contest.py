@@ -58,12 +58,12 @@ def line(row: Row) -> str:
     cells = [
         row.work,
         row.size,
-        _rounded(1e3 * geometric_mean(seconds)),
+        rounded(1e3 * geometric_mean(seconds)),
         ", ".join(dict.fromkeys(peers)),
-        f"**{_rounded(ratio)}×**",
-        f"{_rounded(min(ratios))} to {_rounded(max(ratios))}" if len(ratios) > 1 else "",
+        f"**{rounded(ratio)}×**",
+        f"{rounded(min(ratios))} to {rounded(max(ratios))}" if len(ratios) > 1 else "",
         target if all(as_accurate) else "less accurate",
-        *(_rounded(max(m) / 2**20) if min(m) > 0 else "" for m in (memory, peer_memory)),
+        *(rounded(max(m) / 2**20) if min(m) > 0 else "" for m in (memory, peer_memory)),
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -100,5 +100,5 @@ def _first_run(work: Work) -> tuple[Any, int, float]:
     return answer, peak, seconds
 
 
-def _rounded(value: float) -> str:
+def rounded(value: float) -> str:
     return f"{value:,.{max(0, 1 - math.floor(math.log10(value)))}f}"

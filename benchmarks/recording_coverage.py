@@ -1,6 +1,6 @@
 """The share of functions written by others that record unchanged, and whether any is wrong.
 
-It needs `pip install optimagic opfunu "setuptools<80"`. Each function is recorded close to its
+`make bench-recording` installs them and runs this. Each function is recorded close to its
 start, or at a random point of its domain. At a second point its value and Jacobian are compared
 with the function and its central differences, and its Hessian product with those of the gradient.
 """
