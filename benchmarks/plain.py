@@ -69,6 +69,7 @@ def is_as_low(value: float, peers: float, tolerance: float = 1e-9) -> bool:
 
 def gradient_cost(f, x, args) -> float:
     recording = numopt.record(f, x, args)
+    recording.grad(x)  # This generates the code, which the times of whole solves include.
     times = median_seconds({"f": partial(f, x, *args), "g": partial(recording.grad, x)}, 3)
     return times["g"] / times["f"]
 
