@@ -205,11 +205,15 @@ def test_irregular_problems_of_a_batch_end_on_the_device_as_on_the_host(cupy):
 
 
 def test_a_model_that_no_kernel_offers_stays_on_the_device_if_it_can(cupy):
+    def raised(t, *p, axis):
+        curve = peak(t, *p)
+        return curve + np.max(curve, axis, keepdims=True)
+
     t = np.linspace(0, 9, 30)
-    y = np.cumsum(peak(t, [[9], [5]], 4, 1, 2), axis=-1)
+    y = raised(t, np.array([[9], [5]]), 4, 1, 2, axis=-1)
     for axis, source in (-1, "differences"), (None, "recorded"):
         result = numopt.curve_fit_batch(
-            lambda t, *p, axis=axis: np.cumsum(peak(t, *p), axis), t, y, [7, 4, 2, 1], device="cuda"
+            lambda t, *p, axis=axis: raised(t, *p, axis=axis), t, y, [7, 4.1, 2, 1], device="cuda"
         )
         assert result.derivatives == source
         assert_allclose(to_numpy(result.x), [[9, 4, 1, 2], [5, 4, 1, 2]], rtol=1e-6)
