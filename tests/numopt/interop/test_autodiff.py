@@ -96,7 +96,7 @@ def test_right_derivatives_pass_their_check(framework, name, size):
     }[name]
     x0 = size * framework.asarray([1.0, -0.5, 0.0])
     bridge = autodiff_for(fun, x0)
-    call = on_numpy(bridge, x0, (), None, None, None, None, None, None)
+    call = on_numpy(bridge, x0, (), *[None] * 7)
     assert (call["jac"], call["hessp"]) == (bridge.gradient, bridge.hessp)
     assert bridge.name == framework.__name__.split(".")[0]
 
@@ -109,7 +109,7 @@ def test_the_bridge_shows_the_precision_of_the_function(framework):
 
     for fun, dtype in (valley, np.float64), (single, np.float32):
         x0 = framework.ones(3)
-        call = on_numpy(autodiff_for(fun, x0), x0, (), None, None, None, None, None, None)
+        call = on_numpy(autodiff_for(fun, x0), x0, (), *[None] * 7)
         x = call["x0"]
         assert {call["fun"](x).dtype, call["jac"](x).dtype, call["hessp"](x, x).dtype} == {
             np.dtype(dtype)
