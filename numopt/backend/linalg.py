@@ -18,6 +18,8 @@ from numopt.backend.arrays import (
 )
 from numopt.backend.operators import identity
 
+# From this many entries on, SciPy would solve on its own threads, which fight NumPy's for the cores.
+_THREADED = 1024
 _CACHED = 100  # rows up to which a matrix is in the fastest cache
 
 
@@ -85,7 +87,7 @@ def cholesky_solve(factor: Array, b: Array) -> Array:
     Array
         x, shaped like `b`.
     """
-    if _is_double(factor):
+    if _is_double(factor) and (b.ndim == 1 or b.size < _THREADED):
         if b.ndim == 1 and len(b) > _CACHED:  # LAPACK would treat b as a matrix, at twice the cost
             return blas.dtrsv(factor, blas.dtrsv(factor, b, lower=True), lower=True, trans=True)
         return lapack.dpotrs(factor, b, True)[0]

@@ -94,7 +94,9 @@ def attempt(
     is_last = (stride * stride <= accuracy * last_stride) | is_still
     holds = is_near & is_last
     d = (2 * rise) ** 0.5 * curvature.test_direction() if any_of(holds) else 0 * x
-    is_regular = is_near & (_largest(d / sizes) < limits.REACH)
+    # Among very many variables, some are tiny by chance, and the test moves those relatively far.
+    reach = limits.REACH * max(1.0, x.shape[0] / limits.MOST_DENSE) ** 0.5
+    is_regular = is_near & (_largest(d / sizes) < reach)
     holds = holds & is_regular
     if any_of(holds):
         g_end = None if held is None else g + curvature.product(end - x)

@@ -131,3 +131,15 @@ def test_a_softmax_likelihood_is_not_walked_into_underflow(form, data, method, o
     assert result.success, result.message
     assert abs(result.x).max() < 100
     assert_allclose([result.fun, stable(result.x)], least, rtol=1e-9)
+
+
+def test_variables_that_are_tiny_by_chance_do_not_cost_a_large_run_its_certificate():
+    target = np.sin(np.arange(20_000.0))
+    result = numopt.minimize(
+        lambda x: np.sum(np.cosh(x - target)) + 1e6,
+        np.full(target.size, 1e-3),
+        jac=lambda x: np.sinh(x - target),
+    )
+    assert result.success
+    assert result.nfev < 40
+    assert abs(result.x - target).max() < 1e-6
