@@ -18,7 +18,7 @@ from numopt.backend.arrays import (
 )
 from numopt.backend.operators import identity
 
-# From this many entries on, SciPy would solve on its own threads, which fight NumPy's for the cores.
+# From this many entries on, SciPy solves on its own threads, which fight NumPy's for the cores.
 _THREADED = 1024
 _CACHED = 100  # rows up to which a matrix is in the fastest cache
 
