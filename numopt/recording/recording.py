@@ -282,7 +282,14 @@ class Recording:
     def generation_cost(self, overhead: float = 0.0) -> float:
         """An estimate of the time to generate the code for second derivatives, in gradients.
 
-        Each gradient is taken to come with `overhead` nanoseconds of other work.
+        Parameters
+        ----------
+        overhead : float
+            The nanoseconds of other work that come with each gradient.
+
+        Returns
+        -------
+        float
         """
         nodes = ancestors([self._y, self._gradient_of(self._y.size > 1)])
         return GENERATION * len(nodes) / (cost(nodes) + CALL_OVERHEAD + overhead)
