@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -118,3 +118,23 @@ def symmetric(upper: Sequence[Sequence[Node]]) -> Node:
     """The matrix whose row i has these entries from the diagonal on."""
     n = len(upper)
     return graph.lift([[upper[min(i, j)][abs(i - j)] for j in range(n)] for i in range(n)])
+
+
+Recorded = TypeVar("Recorded", bound=RowFunction)
+
+
+def in_either_form(
+    record: Callable[[Callable[..., Any]], Recorded],
+    for_one: Callable[..., Any],
+    for_batch: Callable[..., Any],
+) -> Recorded:
+    """The recording of a function written for one problem, or else for a batch of one."""
+    try:
+        return record(for_one)
+    except Branching:
+        raise
+    except NotRecordable as refusal:
+        try:
+            return record(for_batch)
+        except NotRecordable:
+            raise refusal from None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from numopt.backend import Array, any_of, copy, namespace
-from numopt.batch.recorded import Branching, RowFunction, kernels_if_repaid
+from numopt.batch.recorded import RowFunction, in_either_form, kernels_if_repaid
 from numopt.recording import NotRecordable, graph
 from numopt.recording.batched import Batched
 from numopt.recording.graph import Node, ancestors, lift
@@ -92,15 +92,9 @@ def record_function(
             raise NotRecordable(f"fun returns {y.size} numbers for one problem")
         return graph.reshape(y, ())
 
-    try:
-        return RecordedFunction(for_one, x, batch_args, args, shaped)
-    except Branching:
-        raise
-    except NotRecordable as refusal:
-        try:
-            return RecordedFunction(for_batch, x, batch_args, args, shaped)
-        except NotRecordable:
-            raise refusal from None
+    return in_either_form(
+        lambda f: RecordedFunction(f, x, batch_args, args, shaped), for_one, for_batch
+    )
 
 
 def row_by_row(fun: Callable[..., Any], shared: int) -> Callable[..., Array]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from numopt.backend import Array, any_of, copy, inner, is_array, namespace
 from numopt.batch import counts
-from numopt.batch.recorded import Branching, RowFunction, kernels_if_repaid, symmetric
+from numopt.batch.recorded import RowFunction, in_either_form, kernels_if_repaid, symmetric
 from numopt.fitting.poisson import deviance_residuals
 from numopt.recording import NotRecordable, graph
 from numopt.recording.batched import Batched
@@ -115,15 +115,7 @@ def record_model(
         return graph.broadcast(graph.ravel(y), (m,))
 
     shared = () if own_x else (shared_x,)
-    try:
-        return RecordedModel(for_one, p, own_x, shared, shaped)
-    except Branching:
-        raise
-    except NotRecordable as refusal:
-        try:
-            return RecordedModel(for_batch, p, own_x, shared, shaped)
-        except NotRecordable:
-            raise refusal from None
+    return in_either_form(lambda f: RecordedModel(f, p, own_x, shared, shaped), for_one, for_batch)
 
 
 def row_by_row(f: Callable[..., Any], x_axis: int | None) -> Callable[..., Array]:
